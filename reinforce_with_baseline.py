@@ -17,13 +17,14 @@ from reinforce_lab.flags import Algorithm
 from reinforce_lab.limits import check_run
 from reinforce_lab.recording import Recorder, Run
 from reinforce_lab.rollouts import Episode, Rollouts
+from reinforce_lab.softmax import Softmax
 from reinforce_lab.variance import Probe, flatten
 
 import gymnasium as gym
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.distributions import Distribution, Independent, Normal
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Policy(nn.Module):
 
     def forward(self, states: Tensor) -> Distribution:
         if self.log_std is None:
-            return Categorical(logits=self.net(states), validate_args=False)
+            return Softmax(self.net(states))
         return Independent(Normal(self.net(states), self.log_std.exp(), validate_args=False), 1)
 
 
@@ -206,7 +207,7 @@ def update(
     baseline: Baseline,
     batch: list[Episode],
     settings: Settings,
-) -> tuple[Tensor, list[Tensor]]:
+) -> tuple[float, list[Tensor]]:
     """One step for the policy, then one for the baseline. Returns the loss and the advantages."""
     returns = [discounted_returns(episode.rewards, settings.gamma) for episode in batch]
     values = [baseline(episode.states) for episode in batch]
@@ -222,7 +223,7 @@ def update(
     optimizer.step()
 
     baseline.learn(returns, values)  # last: b_t must not depend on the episode it is used on
-    return loss.detach(), advantages
+    return loss.item(), advantages
 
 
 # ---- The measurement ----
@@ -230,17 +231,18 @@ def update(
 
 def probe(policy: Policy, baseline: Baseline, rollouts: Rollouts, settings: Settings) -> Probe:
     """With nothing learning, take each fresh episode's gradient without and with the baseline."""
+    trained = [parameter for parameter in policy.parameters() if parameter.requires_grad]
 
-    def gradient(log_probs: Tensor, weights: Tensor) -> Tensor:
+    def gradient(log_probs: Tensor, weights: Tensor) -> np.ndarray:
         loss = policy_loss(log_probs, weights, settings.loss_reduction)
-        trained = [parameter for parameter in policy.parameters() if parameter.requires_grad]
         return flatten(torch.autograd.grad(loss, trained, retain_graph=True))
 
     result = Probe()
     for _ in range(settings.probe_episodes):
         episode = rollouts.play()
         returns = discounted_returns(episode.rewards, settings.gamma)
-        advantages = advantage(returns, baseline(episode.states))
+        with torch.no_grad():
+            advantages = advantage(returns, baseline(episode.states))
         log_probs = policy(episode.states).log_prob(episode.actions)
         without, with_baseline = gradient(log_probs, returns), gradient(log_probs, advantages)
         result.add(returns, advantages, without, with_baseline)
@@ -284,7 +286,7 @@ def train(
             if number in checkpoints:
                 record.probe(probe(policy, baseline, probe_rollouts, settings))
             on_episode()
-        return record.finish(policy, baseline, rollouts.note)
+    return record.finish(policy, baseline, rollouts.note)
 
 
 ALGORITHM = Algorithm(Settings, make_env, METHODS, train)

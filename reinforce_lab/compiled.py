@@ -20,11 +20,12 @@ TRACK_EDGE = 2.4
 FALLEN_ANGLE = 12 * 2 * math.pi / 360
 
 Weights = tuple[np.ndarray, ...]  # weight and bias of each of the three layers
+Vector = np.ndarray | tuple[np.float32, ...]
 
 
 # Reordering the sum lets the compiler use vector instructions. NaN still propagates.
 @njit(cache=True, fastmath={"reassoc", "contract"})
-def linear(weight: np.ndarray, bias: np.ndarray, inputs: np.ndarray, relu: bool) -> np.ndarray:
+def linear(weight: np.ndarray, bias: np.ndarray, inputs: Vector, relu: bool) -> np.ndarray:
     outputs = np.empty(len(bias), np.float32)
     for row in range(len(bias)):
         total = np.float32(0)
@@ -36,7 +37,7 @@ def linear(weight: np.ndarray, bias: np.ndarray, inputs: np.ndarray, relu: bool)
 
 
 @njit(cache=True)
-def network(weights: Weights, state: np.ndarray) -> np.ndarray:
+def network(weights: Weights, state: Vector) -> np.ndarray:
     hidden = linear(weights[0], weights[1], state, True)
     hidden = linear(weights[2], weights[3], hidden, True)
     return linear(weights[4], weights[5], hidden, False)
@@ -81,10 +82,13 @@ def cartpole_episode(
     states = np.empty((len(uniforms), 4), np.float32)
     actions = np.empty(len(uniforms), np.int64)
     state = start.copy()
+    # With its weights by column and its four inputs as a tuple, the first layer vectorises.
+    weights = (np.asfortranarray(weights[0]), *weights[1:])
     for step in range(len(uniforms)):
         for index in range(4):
             states[step, index] = state[index]
-        actions[step] = choose(network(weights, states[step]), uniforms[step])
+        observation = states[step, 0], states[step, 1], states[step, 2], states[step, 3]
+        actions[step] = choose(network(weights, observation), uniforms[step])
         if cartpole_step(state, actions[step]):
             return states[: step + 1].copy(), actions[: step + 1].copy()
     return states, actions

@@ -2,11 +2,11 @@
 
 import difflib
 import importlib
-import os
 import random
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from reinforce_lab.errors import BadInput
@@ -78,8 +78,8 @@ def find_id(typed: str) -> str:
     module, _, name = typed.strip().rpartition(":")
     module = module.removeprefix("./").removesuffix(".py").replace("/", ".")
     if module:
-        if os.getcwd() not in sys.path:
-            sys.path.insert(0, os.getcwd())
+        if (here := str(Path.cwd())) not in sys.path:
+            sys.path.insert(0, here)
         importlib.import_module(module)
     if name not in gym.registry:
         namespace, stem, version = parse_env_id(name)

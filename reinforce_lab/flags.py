@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from dataclasses import make_dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -31,9 +31,10 @@ class Algorithm(NamedTuple):
 
 
 def parse_flags(settings_type: type[S], options_type: type[T], description: str) -> tuple[S, T]:
-    both = NamedTuple("both", [("run", settings_type), ("command", options_type)])  # type: ignore[valid-type]
+    both = make_dataclass("Flags", [("run", settings_type), ("command", options_type)])
     config = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
-    return tyro.cli(both, description=description, config=config)
+    flags: Any = tyro.cli(both, description=description, config=config)
+    return flags.run, flags.command
 
 
 def words(typed: Iterable[str]) -> list[str]:

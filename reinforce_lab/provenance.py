@@ -13,7 +13,15 @@ from reinforce_lab.environments import layers
 import gymnasium as gym
 
 LAB = Path(__file__).parent
-TRAINING_MODULES = ("compiled", "environments", "recording", "rollouts", "stock", "variance")
+TRAINING_MODULES = (
+    "compiled",
+    "environments",
+    "recording",
+    "rollouts",
+    "softmax",
+    "stock",
+    "variance",
+)
 STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 

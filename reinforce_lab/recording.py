@@ -12,7 +12,7 @@ from reinforce_lab.errors import BadInput, RunFailed, describe
 from reinforce_lab.limits import RunSettings
 from reinforce_lab.provenance import is_library
 from reinforce_lab.rollouts import Episode
-from reinforce_lab.variance import Probe, WindowVariance, flatten
+from reinforce_lab.variance import Probe, WindowVariance, flatten, mean_and_std
 
 import numpy as np
 import torch
@@ -51,6 +51,7 @@ class Recorder:
         self.curves: dict[str, list[float]] = {name: [] for name in CURVES}
         self.probes: list[dict[str, Any]] = []
         self.probe_sample = torch.empty(0, 2)
+        self.weights: list[nn.Parameter] = []
         self.gradients = WindowVariance(settings.window)
         self.losses = WindowVariance(settings.window)
 
@@ -61,8 +62,7 @@ class Recorder:
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         if isinstance(error, Exception) and not isinstance(error, BadInput):
-            when = f"episode {self.episode}" if self.episode else "before episode 1"
-            raise failure(f"{self.method}, seed {self.seed}, {when}", error) from error
+            raise failure(self._place(), error) from error
 
     def episode_numbers(self) -> Iterator[int]:
         while self.episode < self.settings.episodes:
@@ -70,16 +70,17 @@ class Recorder:
             yield self.episode
 
     def update(
-        self, batch: list[Episode], advantages: list[Tensor], loss: Tensor, policy: nn.Module
+        self, batch: list[Episode], advantages: list[Tensor], loss: float, policy: nn.Module
     ) -> None:
         """Call while the policy's `.grad` still holds this update's gradient."""
-        require_finite("the loss", loss.item())
+        require_finite("the loss", loss)
         for episode, episode_advantages in zip(batch, advantages, strict=True):
-            std, mean = torch.std_mean(episode_advantages.double(), correction=0)
+            mean, std = mean_and_std(episode_advantages.numpy())
             self._append(PER_EPISODE, sum(episode.rewards), len(episode.rewards), mean, std)
         self._append(PER_UPDATE, self.episode, loss)
-        gradient = flatten(each.grad for each in policy.parameters() if each.grad is not None)
-        variances = self.gradients.add(gradient), self.losses.add(loss.view(1))
+        self.weights = self.weights or list(policy.parameters())  # slow to list every time
+        gradient = flatten(weight.grad for weight in self.weights if weight.grad is not None)
+        variances = self.gradients.add(gradient), self.losses.add(np.array([loss]))
         require_finite("the gradient", self.gradients.squares)
         if None not in variances:
             self._append(FROM_SECOND_UPDATE, *variances)
@@ -94,13 +95,17 @@ class Recorder:
     def finish(self, policy: nn.Module, baseline: nn.Module, note: str) -> Run:
         weights = dict(policy.state_dict()), dict(baseline.state_dict())
         if not all(tensor.isfinite().all() for each in weights for tensor in each.values()):
-            raise FloatingPointError("a weight is not finite")
+            raise RunFailed(f"{self._place()}: a weight is not finite")
         curves = {
             name: np.array(values, np.int64 if name in ("steps", "update_episode") else np.float64)
             for name, values in self.curves.items()
         }
         identity = self.method, self.seed, asdict(self.settings)
         return Run(*identity, curves, self.probes, self.probe_sample, *weights, note)
+
+    def _place(self) -> str:
+        when = f"episode {self.episode}" if self.episode else "before episode 1"
+        return f"{self.method}, seed {self.seed}, {when}"
 
     def _append(self, names: tuple[str, ...], *values: Any) -> None:
         for name, value in zip(names, values, strict=True):

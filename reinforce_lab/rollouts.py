@@ -27,8 +27,8 @@ class Episode(NamedTuple):
 class Rollouts:
     """Episodes of one policy, which may keep learning, from one seeded random stream.
 
-    Each episode has a generator of its own for the actions. So the n-th episode gets the same
-    draws under every method and on both paths, however long the earlier ones lasted.
+    Each episode has its own stretch of the stream for its actions. So the n-th episode gets the
+    same draws under every method and on both paths, however long the earlier ones lasted.
     """
 
     def __init__(
@@ -40,8 +40,11 @@ class Rollouts:
         path: str = "auto",
     ) -> None:
         self.env, self.policy, self.task = env, policy, Task.of(env)
-        self.seeds = np.random.SeedSequence(seed, spawn_key=[STREAMS.index(stream)])
-        reset_seed, observation_seed, action_seed = self.seeds.generate_state(3).tolist()
+        seeds = np.random.SeedSequence(seed, spawn_key=[STREAMS.index(stream)])
+        self.bits, global_bits = map(np.random.Philox, seeds.spawn(2))
+        self.rng, self.global_seeds = map(np.random.Generator, (self.bits, global_bits))
+        self.origin, self.played = self.bits.state, 0
+        reset_seed, observation_seed, action_seed = seeds.generate_state(3).tolist()
         self.reset_seed: int | None = reset_seed
         env.unwrapped.observation_space.seed(observation_seed)
         env.unwrapped.action_space.seed(action_seed)
@@ -60,7 +63,7 @@ class Rollouts:
             return self.play_in_gymnasium()
         self._reset()
         start = self.env.get_wrapper_attr("state")  # in float64, unlike the observation
-        uniforms = np.random.default_rng(self.seeds.spawn(1)[0]).random(self.task.step_limit)
+        uniforms = self.rng.random(self.task.step_limit)
         states, actions = compiled.cartpole_episode(self._weights(), start, uniforms)
         return Episode(torch.from_numpy(states), torch.from_numpy(actions), [1.0] * len(actions))
 
@@ -68,9 +71,8 @@ class Rollouts:
         self, greedy: bool = False, watch: Callable[[list[float], bool], None] = lambda *_: None
     ) -> Episode:
         """`watch` sees the rewards so far, and whether the episode is over, at every state."""
-        episode_seeds = self.seeds.spawn(1)[0]
-        seed_global_generators(int(episode_seeds.spawn(1)[0].generate_state(1)[0]))
-        act = self._actor(np.random.default_rng(episode_seeds), greedy)
+        seed_global_generators(int(self.global_seeds.integers(2**32)))
+        act = self._actor(greedy)
         states, actions = [], []
         rewards: list[float] = []
         state, over = self._state(self._reset()), False
@@ -90,6 +92,9 @@ class Rollouts:
         )
 
     def _reset(self) -> Any:
+        self.bits.state = self.origin
+        self.bits.advance(self.played << 64)
+        self.played += 1
         observation, _ = self.env.reset(seed=self.reset_seed)
         self.reset_seed = None  # later episodes continue the environment's stream
         return observation
@@ -117,8 +122,9 @@ class Rollouts:
         whole_numbers = not np.issubdtype(space.dtype, np.floating)
         return (clipped.round() if whole_numbers else clipped).astype(space.dtype)
 
-    def _actor(self, rng: np.random.Generator, greedy: bool) -> Callable[[np.ndarray], Any]:
+    def _actor(self, greedy: bool) -> Callable[[np.ndarray], Any]:
         """The function from state to action for one episode."""
+        rng = self.rng
 
         def gaussian(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
             return mean + std * rng.standard_normal(len(mean), np.float32)
@@ -128,7 +134,7 @@ class Rollouts:
             pi = self.policy(torch.from_numpy(state)[None])
             if greedy:
                 return pi.mode[0].numpy()
-            if type(pi) is Categorical:
+            if isinstance(pi, Categorical) and type(pi).sample is Categorical.sample:
                 return compiled.choose(pi.logits[0].numpy(), rng.random())
             if type(pi) is Independent and type(pi.base_dist) is Normal:
                 return gaussian(pi.mean[0].numpy(), pi.stddev[0].numpy())

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from reinforce_lab.environments import layers
+from reinforce_lab.softmax import Softmax
 
 import gymnasium as gym
 import torch
 from gymnasium.envs.classic_control import CartPoleEnv
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.distributions import Distribution, Independent, Normal
 from torch.nn.functional import linear, relu
 from torch.overrides import TorchFunctionMode
 
@@ -50,7 +51,7 @@ def stock_layers(policy: nn.Module, state_size: int) -> list[Tensor] | None:
         hidden = relu(linear(relu(linear(states, *tensors[:2])), *tensors[2:4]))
         outputs = linear(hidden, *tensors[4:])
         if log_std is None:
-            return Categorical(logits=outputs, validate_args=False)
+            return Softmax(outputs)
         return Independent(Normal(outputs, log_std.exp(), validate_args=False), 1)
 
     states = torch.linspace(-1, 1, 2 * state_size).view(2, state_size)

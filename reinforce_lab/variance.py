@@ -4,18 +4,33 @@ from collections import deque
 from collections.abc import Iterable
 
 import numpy as np
-import torch
+from numba import njit
 from torch import Tensor
 
 KEPT_STEPS = 4096  # of a probe, for the histograms
 
 
-def flatten(tensors: Iterable[Tensor]) -> Tensor:
-    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+def flatten(tensors: Iterable[Tensor]) -> np.ndarray:
+    return np.concatenate([tensor.numpy() for tensor in tensors], axis=None)
 
 
-def squared_norm(vector: Tensor) -> float:
-    return vector.dot(vector).item()
+# Compiled for one pass in float64. BLAS would round differently with the number of threads.
+@njit(cache=True, fastmath={"reassoc"})
+def accumulate(total: np.ndarray, vector: np.ndarray, weight: float) -> tuple[float, float]:
+    """Add weight * vector to total. Returns the squared norms of the vector and the new total."""
+    vector_square = total_square = 0.0
+    for index in range(len(total)):
+        value = np.float64(vector[index])
+        total[index] += weight * value
+        vector_square += value * value
+        total_square += total[index] * total[index]
+    return vector_square, total_square
+
+
+@njit(cache=True)
+def mean_and_std(values: np.ndarray) -> tuple[float, float]:
+    precise = values.astype(np.float64)
+    return precise.mean(), precise.std()
 
 
 class WindowVariance:
@@ -23,30 +38,35 @@ class WindowVariance:
 
     def __init__(self, window: int) -> None:
         self.window = window
-        self.recent: deque[tuple[Tensor, float]] = deque()  # each vector and its squared norm
-        self.total = torch.zeros((), dtype=torch.float64)
-        self.squares = self.peak_squares = 0.0
+        self.recent: deque[np.ndarray] = deque()
+        self.total = np.zeros(0)
+        self.squares = self.peak_squares = self.total_square = 0.0
 
-    def add(self, vector: Tensor) -> float | None:
+    def add(self, vector: np.ndarray) -> float | None:
         """Take in a vector, which must not change later. The variance, from the second one on."""
-        precise = vector.double()
-        self.recent.append((vector, squared_norm(precise)))
-        self.total = self.total + precise
-        self.squares += self.recent[-1][1]
-        self.peak_squares = max(self.peak_squares, self.squares)
+        if not self.recent:
+            self.total = np.zeros(len(vector))
+        if len(vector) != len(self.total):  # compiled code checks no bounds
+            raise ValueError("the gradient changed its size")
+        self.recent.append(vector)
+        self._count_in(vector, 1.0)
         if len(self.recent) > self.window:
-            oldest, its_square = self.recent.popleft()
-            self.total -= oldest
-            self.squares -= its_square
+            self._count_in(self.recent.popleft(), -1.0)
         # Gradients shrink by many orders when a policy turns deterministic. The rounding errors
         # that large ones left in the sums would then drown the rest, so start the sums afresh.
         if self.squares < 1e-6 * self.peak_squares:
-            self.total = sum((kept for kept, _ in self.recent), torch.zeros_like(precise))
-            self.squares = self.peak_squares = sum(square for _, square in self.recent)
+            self.total[:] = self.squares = self.peak_squares = 0.0
+            for kept in self.recent:
+                self._count_in(kept, 1.0)
         count = len(self.recent)
         if count < 2:
             return None
-        return max(self.squares - squared_norm(self.total) / count, 0.0) / (count - 1)
+        return max(self.squares - self.total_square / count, 0.0) / (count - 1)
+
+    def _count_in(self, vector: np.ndarray, sign: float) -> None:
+        square, self.total_square = accumulate(self.total, vector, sign)
+        self.squares += sign * square
+        self.peak_squares = max(self.peak_squares, self.squares)
 
 
 class RunningVariance:
@@ -54,14 +74,15 @@ class RunningVariance:
 
     def __init__(self) -> None:
         self.count = 0
-        self.mean = torch.zeros((), dtype=torch.float64)
+        self.mean = np.zeros(0)
         self.squared_deviations = 0.0
 
-    def add(self, vector: Tensor) -> None:
+    def add(self, vector: np.ndarray) -> None:
+        if not self.count:
+            self.mean = np.zeros(len(vector))
         self.count += 1
-        deviation = vector.double() - self.mean
-        self.mean = self.mean + deviation / self.count
-        self.squared_deviations += squared_norm(deviation) * (self.count - 1) / self.count
+        square, _ = accumulate(self.mean, vector - self.mean, 1 / self.count)
+        self.squared_deviations += square * (self.count - 1) / self.count
 
     @property
     def variance(self) -> float:
@@ -80,16 +101,19 @@ class Probe:
         self._rng = np.random.default_rng(0)
 
     def add(
-        self, returns: Tensor, advantages: Tensor, without: Tensor, with_baseline: Tensor
+        self, returns: Tensor, advantages: Tensor, without: np.ndarray, with_baseline: np.ndarray
     ) -> None:
         self.without.add(without)
         self.with_baseline.add(with_baseline)
         self.steps += len(returns)
         # Every step draws a ticket, and the lowest tickets stay: a uniform sample.
         tickets = np.concatenate([self._tickets, self._rng.random(len(returns))])
-        sample = np.concatenate([self.sample, np.column_stack([returns, advantages])])
-        kept = tickets.argsort()[:KEPT_STEPS]
-        self._tickets, self.sample = tickets[kept], sample[kept]
+        pairs = np.column_stack([returns.numpy(), advantages.numpy()])
+        kept = tickets.argsort(stable=True)[:KEPT_STEPS]  # stable is quick on sorted runs
+        self._tickets, self.sample = (
+            tickets[kept],
+            np.concatenate([self.sample, pairs]).take(kept, 0),
+        )
 
     @property
     def variance_ratio(self) -> float | None:
