@@ -12,7 +12,6 @@ from typing import Literal
 
 from reinforce_lab import environments
 from reinforce_lab.environments import Task
-from reinforce_lab.experiment import run_command
 from reinforce_lab.flags import Algorithm
 from reinforce_lab.limits import check_run
 from reinforce_lab.recording import Recorder, Run
@@ -294,6 +293,8 @@ ALGORITHM = Algorithm(Settings, make_env, METHODS, train)
 
 def main() -> None:
     """Read the flags, `train` every method on every seed, and write the reports."""
+    from reinforce_lab.experiment import run_command  # here, as `train` needs no matplotlib
+
     run_command(ALGORITHM)
 
 

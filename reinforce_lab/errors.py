@@ -1,5 +1,7 @@
 """Notes and errors for the user, and the exit status of each error."""
 
+import atexit
+import gc
 import multiprocessing
 import signal
 import sys
@@ -44,6 +46,7 @@ def exit_status(how_to_go_on: str) -> Iterator[None]:
         say(message)
         raise SystemExit(status)
 
+    atexit.register(gc.freeze)  # or Python spends its last half second collecting torch's objects
     # From here on Ctrl-C must unwind the stack, which is what stops the workers.
     previous_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

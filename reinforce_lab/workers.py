@@ -1,5 +1,6 @@
 """Train runs in parallel, and save each as it finishes."""
 
+import gc
 import os
 import signal
 import threading
@@ -11,6 +12,7 @@ from reinforce_lab.errors import RunFailed, say_once
 from reinforce_lab.recording import Run
 from reinforce_lab.run_files import Job, save_run
 
+import torch
 from joblib import Parallel, delayed, parallel_config
 from tqdm import tqdm
 
@@ -71,3 +73,7 @@ def start_worker(parent: int) -> None:
     # After kill -9, nobody is left to stop the workers. On Windows the parent id tells nothing.
     if os.name == "posix":
         threading.Thread(target=exit_with_parent, daemon=True).start()
+
+    # joblib collects garbage between runs. Keep torch's many lasting objects out of that search.
+    torch.optim.Adam([torch.zeros(1)])  # half of them load with the first optimiser
+    gc.freeze()
