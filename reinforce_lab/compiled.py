@@ -44,6 +44,11 @@ def network(weights: Weights, state: Vector) -> np.ndarray:
 
 
 @njit(cache=True)
+def all_finite(state: np.ndarray) -> np.bool:
+    return np.isfinite(state).all()
+
+
+@njit(cache=True)
 def choose(logits: np.ndarray, uniform: float) -> int:
     """The action into whose share of [0, 1) the uniform draw falls, under softmax(logits)."""
     largest = logits.max()

@@ -22,6 +22,10 @@ class RunFailed(RuntimeError):
     """An episode or an update went wrong. The message names the method, seed and episode."""
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
+
+
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 

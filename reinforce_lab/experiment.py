@@ -8,7 +8,15 @@ from reinforce_lab import reports, table
 from reinforce_lab.environments import Task
 from reinforce_lab.errors import BadInput, RunFailed, exit_status, say
 from reinforce_lab.files import prepare_output
-from reinforce_lab.flags import Algorithm, parse_flags, read_methods, resolve, words
+from reinforce_lab.flags import (
+    DEFAULT_METHODS,
+    Algorithm,
+    MethodsFlag,
+    parse_flags,
+    read_methods,
+    resolve,
+    words,
+)
 from reinforce_lab.limits import RunSettings, check_values, flag
 from reinforce_lab.run_files import Job, UnreadableRun
 from reinforce_lab.summary import Results
@@ -24,8 +32,7 @@ DESCRIPTION = "Train REINFORCE with and without a baseline, and compare return a
 class Options:
     """Which runs to train, and how to report them."""
 
-    methods: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME ...")] = ("vanilla", "baseline")
-    """any of vanilla, baseline, state-only and constant"""
+    methods: MethodsFlag = DEFAULT_METHODS
     seed: int = 0  # runs use seed, seed+1, ...
     num_seeds: int = 10  # runs per method
     target_return: float | None = None  # also report when the moving average first reaches this

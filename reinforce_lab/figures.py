@@ -3,9 +3,10 @@
 from typing import Any
 
 from reinforce_lab.colours import method_colours
+from reinforce_lab.errors import plural
 from reinforce_lab.limits import flag
 from reinforce_lab.statistics import moving_average, t_half_width
-from reinforce_lab.summary import FINAL_EPISODES, Results, plural
+from reinforce_lab.summary import FINAL_EPISODES, Results
 
 import numpy as np
 from matplotlib.axes import Axes

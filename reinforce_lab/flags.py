@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import make_dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from reinforce_lab import environments
 from reinforce_lab.environments import FallbackTimeLimit, Task, layers
@@ -19,6 +19,12 @@ import tyro
 
 S = TypeVar("S", bound=RunSettings)
 T = TypeVar("T")
+
+MethodsFlag = Annotated[
+    tuple[str, ...],
+    tyro.conf.arg(metavar="NAME ...", help="any of vanilla, baseline, state-only and constant"),
+]
+DEFAULT_METHODS = ("vanilla", "baseline")
 
 
 class Algorithm(NamedTuple):

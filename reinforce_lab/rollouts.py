@@ -40,6 +40,7 @@ class Rollouts:
         path: str = "auto",
     ) -> None:
         self.env, self.policy, self.task = env, policy, Task.of(env)
+        self.observation_space, self.action_space = env.observation_space, env.action_space
         seeds = np.random.SeedSequence(seed, spawn_key=[STREAMS.index(stream)])
         self.bits, global_bits = map(np.random.Philox, seeds.spawn(2))
         self.rng, self.global_seeds = map(np.random.Generator, (self.bits, global_bits))
@@ -106,17 +107,17 @@ class Rollouts:
 
     def _state(self, observation: Any) -> np.ndarray:
         # np.array copies, as the environment may write its next observation into the same buffer.
-        state = np.array(gym.spaces.flatten(self.env.observation_space, observation), np.float32)
+        state = np.array(gym.spaces.flatten(self.observation_space, observation), np.float32)
         if state.shape != (self.task.state_size,):  # compiled code checks no bounds
             raise ValueError(f"an observation of {state.size} numbers does not fit its space")
-        if not np.isfinite(state).all():
+        if not compiled.all_finite(state):
             raise FloatingPointError("the observation is not finite")
         return state
 
     def _for_env(self, action: Any) -> Any:
-        space = self.env.action_space
+        space = self.action_space
         if isinstance(space, gym.spaces.Discrete):
-            return int(action + space.start)
+            return int(action) + int(space.start)
         assert isinstance(space, gym.spaces.Box)
         clipped = action.reshape(space.shape).clip(space.low, space.high)
         whole_numbers = not np.issubdtype(space.dtype, np.floating)

@@ -64,7 +64,3 @@ class Results:
 
 def final_return_label(episodes: int) -> str:
     return f"last-{min(FINAL_EPISODES, episodes)} return"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)

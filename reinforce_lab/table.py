@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
+from reinforce_lab.errors import plural
 from reinforce_lab.statistics import Estimate
-from reinforce_lab.summary import Results, final_return_label, plural
+from reinforce_lab.summary import Results, final_return_label
 
 import numpy as np
 
