@@ -80,7 +80,7 @@ class Recorder:
         self._append(PER_UPDATE, self.episode, loss)
         self.weights = self.weights or list(policy.parameters())  # slow to list every time
         gradient = flatten(weight.grad for weight in self.weights if weight.grad is not None)
-        variances = self.gradients.add(gradient), self.losses.add(np.array([loss]))
+        variances = self.gradients.add(gradient), self.losses.add(np.array([loss], np.float32))
         require_finite("the gradient", self.gradients.squares)
         if None not in variances:
             self._append(FROM_SECOND_UPDATE, *variances)

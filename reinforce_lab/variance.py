@@ -16,12 +16,12 @@ def flatten(tensors: Iterable[Tensor]) -> np.ndarray:
 
 # Compiled for one pass in float64. BLAS would round differently with the number of threads.
 @njit(cache=True, fastmath={"reassoc"})
-def accumulate(total: np.ndarray, vector: np.ndarray, weight: float) -> tuple[float, float]:
-    """Add weight * vector to total. Returns the squared norms of the vector and the new total."""
+def accumulate(total: np.ndarray, vector: np.ndarray, sign: float) -> tuple[float, float]:
+    """Add sign * vector to total. Returns the squared norms of the vector and the new total."""
     vector_square = total_square = 0.0
     for index in range(len(total)):
         value = np.float64(vector[index])
-        total[index] += weight * value
+        total[index] += sign * value
         vector_square += value * value
         total_square += total[index] * total[index]
     return vector_square, total_square
@@ -81,8 +81,9 @@ class RunningVariance:
         if not self.count:
             self.mean = np.zeros(len(vector))
         self.count += 1
-        square, _ = accumulate(self.mean, vector - self.mean, 1 / self.count)
-        self.squared_deviations += square * (self.count - 1) / self.count
+        deviation = vector - self.mean
+        self.mean += deviation / self.count
+        self.squared_deviations += float(np.square(deviation).sum()) * (1 - 1 / self.count)
 
     @property
     def variance(self) -> float:
