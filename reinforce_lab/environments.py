@@ -88,7 +88,10 @@ def find_id(typed: str) -> str:
     if name not in gym.registry:
         known = {known_id.lower(): known_id for known_id in gym.registry}
         nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
-        raise BadInput(f"--env: no environment is named {name!r}; the nearest is {known[nearest]}")
+        raise BadInput(
+            f"--env: no environment is named {name!r}; the nearest is {known[nearest]}. "
+            "For one that a module registers, write module:Name-v0."
+        )
     return f"{module}:{name}" if module else name
 
 

@@ -47,6 +47,7 @@ class Rollouts:
         self.origin, self.played = self.bits.state, 0
         reset_seed, observation_seed, action_seed = seeds.generate_state(3).tolist()
         self.reset_seed: int | None = reset_seed
+        env.unwrapped.np_random = np.random.default_rng(reset_seed)  # its reset may drop the seed
         env.unwrapped.observation_space.seed(observation_seed)
         env.unwrapped.action_space.seed(action_seed)
         self.layers = stock_layers(policy, self.task.state_size)

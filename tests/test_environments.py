@@ -49,9 +49,9 @@ def test_one_step_tasks_with_negative_rewards_are_learnt(name, best):
     assert name == "Bandit" or run.policy["log_std"].max() < 0
 
 
-def test_global_generators_are_seeded_and_the_probe_leaves_them_alone():
+def test_an_environment_that_drops_its_seed_still_repeats_with_or_without_the_probe():
     first, again, other = (
-        train(toy("GlobalDice", probe_episodes=probe), "baseline", seed).curves["return"].tolist()
+        train(toy("CarelessDice", probe_episodes=probe), "baseline", seed).curves["return"].tolist()
         for probe, seed in [(0, 0), (3, 0), (0, 1)]
     )
     assert first == again != other

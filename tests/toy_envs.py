@@ -99,9 +99,12 @@ class Endless(Count):
 
 
 @registered
-class GlobalDice(Count):
+class CarelessDice(Count):
+    def reset(self, *, seed=None, options=None):
+        return super().reset()
+
     def pay(self, action):
-        return random.random() + np.random.rand()
+        return random.random() + np.random.rand() + self.np_random.random()
 
 
 @registered
