@@ -48,6 +48,8 @@ def moving_average(values: np.ndarray, window: int) -> np.ndarray:
 def drawdown(returns: np.ndarray, window: int) -> float:
     """The largest fall of the moving average from its peak so far."""
     average = moving_average(returns, window)
+    if len(returns) > window:
+        average = average[window - 1 :]  # or one lucky first episode would set the peak
     return float((np.maximum.accumulate(average) - average).max())
 
 

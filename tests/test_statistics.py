@@ -22,6 +22,8 @@ def test_curves_by_hand():
     assert moving_average(returns, 2).tolist() == [2, 3, 8, 6, 1, 11]
     assert moving_average(returns[:3], 50).tolist() == [2, 3, 6]
     assert drawdown(returns, 2) == 7
+    assert drawdown(np.array([90, 0, 0, 30]), 3) == 20  # from the first full window
+    assert drawdown(np.array([90, 0, 0]), 3) == 60
     assert [first_reaching(returns, level, 2) for level in (0, 8, 9, 12)] == [2, 3, 6, None]
     assert first_reaching(returns, 0, 100) is None
 
