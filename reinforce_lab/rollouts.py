@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from reinforce_lab import compiled
 from reinforce_lab.environments import Task, seed_global_generators
 from reinforce_lab.errors import say_once
-from reinforce_lab.stock import is_stock_cartpole, stock_layers
+from reinforce_lab.stock import has_stock_constants, is_stock_cartpole, stock_layers
 
 import gymnasium as gym
 import numpy as np
@@ -52,15 +52,15 @@ class Rollouts:
         env.unwrapped.action_space.seed(action_seed)
         self.layers = stock_layers(policy, self.task.state_size)
 
-        self.note = ""
-        if path == "auto" and self.layers is None:
-            self.note = "The policy is not the stock ReLU network: taking the Gymnasium path."
-        elif path == "auto" and not is_stock_cartpole(env):
-            self.note = "The environment is not the stock CartPole-v1: taking the Gymnasium path."
-        self.compiled = path == "auto" and not self.note
-        say_once(self.note)
+        self.compiled, self.note = path == "auto", ""
+        if self.compiled and self.layers is None:
+            self._leave_fast_path("The policy is not the stock ReLU network")
+        if self.compiled and not is_stock_cartpole(env):
+            self._leave_fast_path("The environment is not the stock CartPole-v1")
 
     def play(self) -> Episode:
+        if self.compiled and not has_stock_constants(self.env.unwrapped):
+            self._leave_fast_path("CartPole's constants have changed")
         if not self.compiled:
             return self.play_in_gymnasium()
         self._reset()
@@ -92,6 +92,10 @@ class Rollouts:
         return Episode(
             torch.from_numpy(np.array(states)), torch.from_numpy(np.array(actions)), rewards
         )
+
+    def _leave_fast_path(self, reason: str) -> None:
+        self.compiled, self.note = False, f"{reason}: taking the Gymnasium path."
+        say_once(self.note)
 
     def _reset(self) -> Any:
         self.bits.state = self.origin

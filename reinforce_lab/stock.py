@@ -18,6 +18,12 @@ from torch.distributions import Distribution, Independent, Normal
 from torch.nn.functional import linear, relu
 from torch.overrides import TorchFunctionMode
 
+CARTPOLE_CONSTANTS = {
+    name: value
+    for name, value in vars(CartPoleEnv()).items()
+    if isinstance(value, bool | float | str)
+}
+
 
 class CallLog(TorchFunctionMode):
     """Lists the torch functions that are called, however the caller is written."""
@@ -78,8 +84,8 @@ def is_stock_cartpole(env: gym.Env) -> bool:
     patched = any("step" in vars(layer) for layer in layers(env))
     if patched or inspect.getfile(CartPoleEnv.step) != inspect.getfile(CartPoleEnv):
         return False
-    return all(
-        getattr(core, name) == value
-        for name, value in vars(CartPoleEnv()).items()
-        if isinstance(value, bool | float | str)
-    )
+    return has_stock_constants(core)
+
+
+def has_stock_constants(cartpole: gym.Env) -> bool:
+    return CARTPOLE_CONSTANTS.items() <= vars(cartpole).items()

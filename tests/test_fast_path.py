@@ -117,6 +117,13 @@ def test_changed_physics_take_the_gymnasium_path():
     assert not rollouts_for(small_settings(), script=script).compiled
 
 
+def test_physics_that_change_in_mid_run_take_effect():
+    rollouts = rollouts_for(small_settings())
+    assert len(rollouts.play().rewards) > 1
+    rollouts.env.unwrapped.x_threshold = 0
+    assert len(rollouts.play().rewards) == 1
+
+
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
 def test_a_policy_played_through_torch_draws_the_same_actions(env):
     settings = small_settings(env=env, max_episode_steps=20)
