@@ -112,8 +112,13 @@ class Recorder:
             self.curves[name].append(float(value))
 
 
-def failure(place: str, error: Exception) -> RunFailed:
+def failure(place: str, error: Exception) -> RunFailed | KeyboardInterrupt:
     """In place of a traceback, name the last line of the user's own code that led to the error."""
+    cause: BaseException | None = error
+    while isinstance(cause, SystemError):  # how Ctrl-C comes out of compiled code
+        cause = cause.__cause__
+    if isinstance(cause, KeyboardInterrupt):
+        return KeyboardInterrupt()
     lines = [
         f" (at {Path(frame.filename).name}:{frame.lineno})"
         for frame in traceback.extract_tb(error.__traceback__)

@@ -52,6 +52,14 @@ def test_resume_retrains_damaged_runs_and_says_so(experiment):
     assert tables() == expected
 
 
+def test_ctrl_c_inside_the_kernel_is_an_interruption_and_no_failure(experiment, monkeypatch):
+    def interrupted_kernel(*_):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    monkeypatch.setattr("reinforce_lab.compiled.cartpole_episode", interrupted_kernel)
+    assert experiment().returncode == 130
+
+
 def test_a_failed_write_leaves_the_old_file():
     path = Path("result")
     path.write_text("old")
