@@ -9,6 +9,7 @@ from collections import defaultdict
 from statistics import median
 from typing import NamedTuple
 
+from reinforce_lab.flags import DEFAULT_METHODS
 from reinforce_with_baseline import Settings, train
 
 import tyro
@@ -42,7 +43,7 @@ def experiment(*flags: str) -> Finished:
 def microseconds_per_step(settings: Settings, seed: int) -> float:
     """Of both default methods together. A probe's time counts, but not its steps."""
     start = time.perf_counter()
-    runs = [train(settings, method, seed) for method in ("vanilla", "baseline")]
+    runs = [train(settings, method, seed) for method in DEFAULT_METHODS]
     return 1e6 * (time.perf_counter() - start) / sum(each.curves["steps"].sum() for each in runs)
 
 

@@ -37,8 +37,8 @@ class Run:
     note: str  # why the run left the fast path, if it did
 
 
-def require_finite(what: str, *values: float | None) -> None:
-    if not all(value is None or math.isfinite(value) for value in values):
+def require_finite(what: str, *values: float) -> None:
+    if not all(map(math.isfinite, values)):
         raise FloatingPointError(f"{what} is not finite")
 
 
@@ -80,6 +80,7 @@ class Recorder:
         self._append(PER_UPDATE, self.episode, loss)
         self.weights = self.weights or list(policy.parameters())  # slow to list every time
         gradient = flatten(weight.grad for weight in self.weights if weight.grad is not None)
+        # float32 like the gradient, so that numba compiles the sums once.
         variances = self.gradients.add(gradient), self.losses.add(np.array([loss], np.float32))
         require_finite("the gradient", self.gradients.squares)
         if None not in variances:

@@ -111,10 +111,8 @@ class Probe:
         tickets = np.concatenate([self._tickets, self._rng.random(len(returns))])
         pairs = np.column_stack([returns.numpy(), advantages.numpy()])
         kept = tickets.argsort(stable=True)[:KEPT_STEPS]  # stable is quick on sorted runs
-        self._tickets, self.sample = (
-            tickets[kept],
-            np.concatenate([self.sample, pairs]).take(kept, 0),
-        )
+        self._tickets = tickets[kept]
+        self.sample = np.concatenate([self.sample, pairs]).take(kept, 0)
 
     @property
     def variance_ratio(self) -> float | None:
