@@ -2,28 +2,37 @@
 
     policy gradient = mean over episodes of  Σ_t ∇ log π(a_t | s_t) · (G_t − b_t)
 
-The methods differ in the baseline b_t and in nothing else: see `advantage`. docs/method.md has
-the mathematics. Run this file to train, or import it and call `train`.
+The methods differ in `Baseline.advantages` and in nothing else. docs/method.md has the
+mathematics, and docs/recipes.md the usual edits. Run this file, or import it and call `train`.
 """
 
+import itertools
+import math
+import sys
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
-
-from reinforce_lab import environments
-from reinforce_lab.environments import Task
-from reinforce_lab.flags import Algorithm
-from reinforce_lab.limits import check_run
-from reinforce_lab.recording import Recorder, Run
-from reinforce_lab.rollouts import Episode, Rollouts
-from reinforce_lab.softmax import Softmax
-from reinforce_lab.variance import Probe, flatten
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.distributions import Distribution, Independent, Normal
+from torch.distributions import Categorical, Distribution, Independent, Normal
+
+from reinforce_lab.measure.run import Algorithm, Run
+from reinforce_lab.measure.session import Session, restore_networks
+from reinforce_lab.play import environments
+from reinforce_lab.play.rollouts import Episode
+from reinforce_lab.play.scaling import (
+    IntoBox,
+    Standardize,
+    linear_layers,
+    observe,
+    shrink_last_layer,
+)
+from reinforce_lab.play.spaces import Task
+from reinforce_lab.settings import POSITIVE, Range
 
 
 @dataclass
@@ -31,53 +40,83 @@ class Settings:
     """What defines a run, besides its method and seed. Each field is a flag."""
 
     env: str = "CartPole-v1"  # any Gymnasium id, or module:Name-v0 for your own
-    episodes: int = 500  # per run
-    gamma: float = 0.99  # discount factor, 0 to 1
-    lr: float = 1e-3  # the policy's learning rate
-    value_lr: float | None = None  # the value network's learning rate; None follows --lr
-    hidden: int = 128  # width of the policy's two hidden layers
-    value_hidden: int = 128  # width of the value network's two hidden layers
-    batch_episodes: int = 1  # episodes per update
+    episodes: Annotated[int, Range(1, 10**6)] = 500  # per run
+    gamma: Annotated[float, Range(0, 1)] = 0.99  # discount factor
+    lr: Annotated[float, POSITIVE] = 1e-3  # the policy's learning rate
+    value_lr: Annotated[float | None, POSITIVE] = None  # the critic's; None follows --lr
+    hidden: Annotated[int, Range(1, 4096)] = 128  # width of the policy's hidden layers
+    value_hidden: Annotated[int, Range(1, 4096)] = 128  # width of the critic's
+    batch_episodes: Annotated[int, Range(1, 10**4)] = 1  # episodes per update
     loss_reduction: Literal["sum", "mean"] = "sum"  # over an episode's steps; tutorials use mean
-    window: int = 50  # updates in the variance window, and episodes in the moving average
-    probe_episodes: int = 32  # fresh episodes per variance probe; 0 turns the probe off
-    max_episode_steps: int | None = None  # time limit; None takes the environment's, or else 1000
-    rollout: Literal["auto", "gymnasium"] = "auto"  # auto plays a compiled CartPole where it can
+    window: Annotated[int, Range(2, 10**5)] = 50  # of the variance and the moving average
+    probe_episodes: Annotated[int, Range(0, 10**5, but=1)] = 32  # per probe; 0 turns it off
+    max_episode_steps: Annotated[int | None, Range(1, 10**6)] = None  # None: the task's, or 1000
+    rollout: Literal["auto", "gymnasium", "torch"] = "auto"  # torch: no compiled shortcuts
+    scaling: Literal["auto", "none"] = "auto"  # none: raw units, torch's own weights and Adam
+    gae_lambda: Annotated[float, Range(0, 1)] = 0.95  # for --methods gae
+    env_kwargs: dict[str, Any] = field(default_factory=dict)  # for the environment's constructor
 
 
 def make_env(settings: Settings, seed: int, render: bool = False) -> gym.Env:
     """The environment for training, probes and replays. Add your wrappers here."""
-    return environments.make(settings.env, settings.max_episode_steps, seed, render)
+    return environments.make(settings, seed, render)
 
 
-# ---- Networks ----
-
-
-def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(inputs, hidden),
-        nn.ReLU(),
-        nn.Linear(hidden, hidden),
-        nn.ReLU(),
-        nn.Linear(hidden, outputs),
-    )
+# ---- The policy ----
 
 
 class Policy(nn.Module):
-    """π(a | s): a softmax over discrete actions, or a diagonal Gaussian over continuous ones."""
+    """π(a | s): a softmax over each discrete choice, or a Gaussian over continuous actions."""
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__()
-        self.net = mlp(task.state_size, settings.hidden, task.action_size)
+        scaled, self.padding = settings.scaling == "auto", task.padding
+        self.standardize = Standardize(task) if scaled else nn.Identity()  # (s − mean) / sd
+        self.net = nn.Sequential(
+            nn.Linear(task.state_size, settings.hidden),
+            nn.ReLU(),
+            nn.Linear(settings.hidden, settings.hidden),
+            nn.ReLU(),
+            nn.Linear(settings.hidden, task.action_size),
+        )
         self.log_std = nn.Parameter(torch.zeros(task.action_size)) if task.continuous else None
+        self.into_box = IntoBox(task) if scaled and task.continuous else None
+        if scaled:
+            shrink_last_layer(self.net, 0.01)  # start out with no preference
 
     def forward(self, states: Tensor) -> Distribution:
-        if self.log_std is None:
-            return Softmax(self.net(states))
-        return Independent(Normal(self.net(states), self.log_std.exp(), validate_args=False), 1)
+        outputs = self.net(self.standardize(states))
+        if self.log_std is not None:
+            mean, sd = outputs, self.log_std.exp()
+            if self.into_box:  # centred on the box, and in its units
+                mean, sd = self.into_box(mean), sd * self.into_box.first_sd
+            return Independent(Normal(mean, sd, validate_args=False), 1, validate_args=False)
+        if self.padding is not None:  # several choices at once, with a row of logits for each
+            logits = outputs.unflatten(-1, self.padding.shape) + self.padding
+            return Independent(Categorical(logits=logits, validate_args=False), 1, False)
+        return Categorical(logits=outputs, validate_args=False)
 
 
-# ---- Returns ----
+# ---- An episode and its returns ----
+
+
+def play_episode(env: Any, policy: Callable) -> tuple[list, list, list]:
+    """This loop plays every episode. `env` gives flat NumPy states, and takes the samples.
+
+    For speed, both arguments may be compiled stand-ins. Their results are checked against the
+    real ones', which take over if they differ.
+    """
+    states, actions, rewards = [], [], []
+    state, _ = env.reset()
+    while True:
+        action = policy(state).sample()
+        next_state, reward, terminated, truncated, _ = env.step(action)
+        states.append(state)
+        actions.append(action)
+        rewards.append(reward)
+        if terminated or truncated:
+            return states, actions, rewards
+        state = next_state
 
 
 def discounted_returns(rewards: list[float], gamma: float) -> Tensor:
@@ -92,6 +131,41 @@ def discounted_returns(rewards: list[float], gamma: float) -> Tensor:
 # ---- Baselines ----
 
 
+class Baseline(nn.Module):
+    """b_t = 0, which is vanilla REINFORCE. Every other method is a subclass."""
+
+    needs_batch = False  # True where `advantages` compares the episodes of a batch
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__()
+
+    def forward(self, states: Tensor) -> Tensor:
+        """b_t for each step of one episode, from its start: [T, state size] -> [T]."""
+        return torch.zeros(len(states))
+
+    def advantages(
+        self, batch: list[Episode], returns: list[Tensor], values: list[Tensor]
+    ) -> list[Tensor]:
+        """The weight of each step in the gradient, as one tensor an episode."""
+        return [advantage(g, b) for g, b in zip(returns, values, strict=True)]
+
+    def observe(self, batch: list[Episode]) -> None:
+        """See a batch's episodes, once the policy has stepped on it."""
+
+    def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
+        """Then learn from it: each episode's G_t, and the b_t that `forward` gave for it."""
+
+    @torch.no_grad()
+    def value_at(self, states: Tensor, step: int) -> Tensor:
+        """b_t for any states, each as if it were met at this step (counted from 0)."""
+        return torch.stack([self(state.expand(step + 1, -1))[step] for state in states])
+
+
+def advantage(returns: Tensor, values: Tensor) -> Tensor:
+    """G_t − b_t. Detached, so that no policy gradient flows into the critic."""
+    return returns - values.detach()  # <- the one line where the methods differ
+
+
 class RunningMean(nn.Module):
     """The plain mean of the first 20 samples; after that, old samples fade."""
 
@@ -103,20 +177,6 @@ class RunningMean(nn.Module):
     def add(self, sample: Tensor) -> None:
         self.count += 1
         self.value.lerp_(sample, max(0.05, 1 / self.count))
-
-
-class Baseline(nn.Module):
-    """b_t = 0, which is vanilla REINFORCE. The other baselines override both methods."""
-
-    def __init__(self, task: Task, settings: Settings) -> None:
-        super().__init__()
-
-    def forward(self, states: Tensor) -> Tensor:
-        """b_t for each step of one episode: [T, state size] -> [T]."""
-        return torch.zeros(len(states))
-
-    def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
-        """Learn from a batch: each episode's G_t, and the b_t that `forward` gave for it."""
 
 
 class ConstantBaseline(Baseline):
@@ -135,47 +195,84 @@ class ConstantBaseline(Baseline):
 
 
 class StateValue(Baseline):
-    """V(s_t), a network fitted to G_t: the baseline that tutorials teach."""
+    """V(s_t), a network fitted to G_t: the critic that tutorials teach."""
 
     def __init__(self, task: Task, settings: Settings, extra_inputs: int = 0) -> None:
         super().__init__(task, settings)
-        self.net = mlp(task.state_size + extra_inputs, settings.value_hidden, 1)
+        scaled = settings.scaling == "auto"
+        self.standardize = Standardize(task, extra_inputs) if scaled else nn.Identity()
+        self.net = nn.Sequential(
+            nn.Linear(task.state_size + extra_inputs, settings.value_hidden),
+            nn.ReLU(),
+            nn.Linear(settings.value_hidden, settings.value_hidden),
+            nn.ReLU(),
+            nn.Linear(settings.value_hidden, 1),
+        )
         lr = settings.value_lr or settings.lr
         self.optimizer = torch.optim.Adam(self.net.parameters(), lr=lr, fused=True)
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.net(states).squeeze(-1)  # [T] minus [T, 1] would broadcast to [T, T]
+        return self.net(self.standardize(states)).squeeze(-1)  # [T] − [T, 1] would be [T, T]
 
     def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
+        self.fit(torch.cat(values), torch.cat(returns))
+
+    def fit(self, predictions: Tensor, targets: Tensor) -> None:
         self.optimizer.zero_grad()
-        nn.functional.mse_loss(torch.cat(values), torch.cat(returns)).backward()
+        nn.functional.mse_loss(predictions, targets).backward()
         self.optimizer.step()
 
 
 class TimeAwareValue(StateValue):
-    """V(s_t, time left), scaled to the size of the returns.
+    """b_t = slope·τ_t + spread·V(s_t, τ_t), where τ_t is the discounted time left.
 
-    Under a time limit, a balanced pole is worth 100 early on and 1 at the last step, which the
-    state alone cannot tell apart. And an unscaled output would be slow to climb to 100.
+    Under a time limit a balanced pole is worth 100 early on and 1 at the last step. The first
+    term says so at once, in the rewards' own units, and leaves V a rest of size about 1.
     """
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings, extra_inputs=1)
-        discounted_steps_left = discounted_returns([1.0] * task.step_limit, settings.gamma)
-        self.time_left = (discounted_steps_left / discounted_steps_left[0]).unsqueeze(1)
-        self.return_size = RunningMean()
+        steps_left = (float(settings.gamma) ** np.arange(task.step_limit)).cumsum()[::-1]
+        self.time_left = (steps_left / steps_left[0]).astype(np.float32)
+        self.slope, self.spread = nn.Buffer(torch.zeros(())), nn.Buffer(torch.zeros(()))
+        self.recent: deque[np.ndarray] = deque(maxlen=max(10, settings.batch_episodes))
+        if settings.scaling == "auto":
+            shrink_last_layer(self.net, 0)
+
+    @torch.no_grad()
+    def value(self, states: Tensor, time_left: np.ndarray) -> Tensor:
+        values = torch.from_numpy(self.slope.item() * time_left)
+        if spread := self.spread.item():
+            inputs = np.column_stack([states.numpy(), time_left])
+            values += spread * super().forward(torch.as_tensor(inputs, dtype=torch.float32))
+        return values
 
     def forward(self, states: Tensor) -> Tensor:
-        inputs = torch.cat([states, self.time_left[: len(states)]], dim=1)
-        return super().forward(inputs) * max(1.0, self.return_size.value.item())
+        return self.value(states, self.time_left[: len(states)])
+
+    def value_at(self, states: Tensor, step: int) -> Tensor:
+        return self.value(states, self.time_left[step].repeat(len(states)))
+
+    def observe(self, batch: list[Episode]) -> None:
+        self.states = [episode.states.numpy() for episode in batch]
 
     def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
-        super().learn(returns, values)
-        for episode_returns in returns:
-            self.return_size.add(episode_returns.square().mean().sqrt())
+        """From the last ten episodes, whose steps vary more than any one episode's do."""
+        for states, g in zip(self.states, returns, strict=True):
+            self.recent.append(np.column_stack([states, self.time_left[: len(g)], g.numpy()]))
+        rows = np.concatenate(self.recent, dtype=np.float32)
+        time_left, g = rows[:, -2].astype(float), rows[:, -1].astype(float)
+        slope = np.mean(g * time_left) / np.mean(time_left**2)  # by least squares
+        rest = g - slope * time_left
+        spread = math.sqrt(np.mean(rest**2))
+        self.slope.fill_(slope)
+        if self.spread.fill_(spread if spread > 1e-6 * abs(slope) else 0):  # more than rounding
+            drawn = np.random.randint(len(rows), size=min(128, len(rows)))
+            targets = torch.from_numpy(rest[drawn] / spread).float()
+            self.fit(super().forward(torch.from_numpy(rows[drawn, :-1])), targets)
 
 
-METHODS: dict[str, type[Baseline]] = {
+METHODS: dict[str, type[Baseline]] = {  # reinforce_estimators.py has five more
     "vanilla": Baseline,
     "baseline": TimeAwareValue,
     "state-only": StateValue,
@@ -183,21 +280,37 @@ METHODS: dict[str, type[Baseline]] = {
 }
 
 
-# ---- One update ----
+# ---- The loss, and one update ----
 
 
-def advantage(returns: Tensor, values: Tensor) -> Tensor:
-    """G_t − b_t. Detached, so that no policy gradient flows into the value network."""
-    return returns - values.detach()  # <- the one line where the methods differ
+class Estimate(NamedTuple):
+    loss: Tensor  # its gradient is minus the estimate of the policy gradient
+    returns: list[Tensor]  # these three hold one tensor an episode
+    values: list[Tensor]
+    advantages: list[Tensor]
 
 
 def policy_loss(log_probs: Tensor, advantages: Tensor, reduction: str) -> Tensor:
-    """One episode's loss. With "sum", its gradient is minus the policy gradient.
+    """One episode's loss. "mean" divides by a length that the actions decided: a bias."""
+    total = -(log_probs * advantages).sum()
+    return total if reduction == "sum" else total / len(log_probs)
 
-    "mean" divides by a length that the actions decided, which biases the estimate.
+
+def batch_loss(
+    policy: Policy, baseline: Baseline, batch: list[Episode], settings: Settings
+) -> Estimate:
+    """The estimator. Training, the probe and the audit all take their gradients from here.
+
+    An episode's `log_probs` are `policy(episode.states).log_prob(episode.actions)`.
     """
-    terms = -log_probs * advantages
-    return terms.sum() if reduction == "sum" else terms.mean()
+    returns = [discounted_returns(episode.rewards, settings.gamma) for episode in batch]
+    values = [baseline(episode.states) for episode in batch]
+    advantages = baseline.advantages(batch, returns, values)
+    losses = [
+        policy_loss(episode.log_probs, weights, settings.loss_reduction)
+        for episode, weights in zip(batch, advantages, strict=True)
+    ]
+    return Estimate(torch.stack(losses).mean(), returns, values, advantages)
 
 
 def update(
@@ -206,97 +319,73 @@ def update(
     baseline: Baseline,
     batch: list[Episode],
     settings: Settings,
-) -> tuple[float, list[Tensor]]:
-    """One step for the policy, then one for the baseline. Returns the loss and the advantages."""
-    returns = [discounted_returns(episode.rewards, settings.gamma) for episode in batch]
-    values = [baseline(episode.states) for episode in batch]
-    advantages = [advantage(g, b) for g, b in zip(returns, values, strict=True)]
-
-    losses = []
-    for episode, episode_advantages in zip(batch, advantages, strict=True):
-        log_probs = policy(episode.states).log_prob(episode.actions)
-        losses.append(policy_loss(log_probs, episode_advantages, settings.loss_reduction))
-    loss = torch.stack(losses).mean()
+) -> Estimate:
+    """One step for the policy, then one for the baseline."""
+    estimate = batch_loss(policy, baseline, batch, settings)
     optimizer.zero_grad()
-    loss.backward()
+    estimate.loss.backward()
     optimizer.step()
 
-    baseline.learn(returns, values)  # last: b_t must not depend on the episode it is used on
-    return loss.item(), advantages
-
-
-# ---- The measurement ----
-
-
-def probe(policy: Policy, baseline: Baseline, rollouts: Rollouts, settings: Settings) -> Probe:
-    """With nothing learning, take each fresh episode's gradient without and with the baseline."""
-    trained = [parameter for parameter in policy.parameters() if parameter.requires_grad]
-
-    def gradient(log_probs: Tensor, weights: Tensor) -> np.ndarray:
-        loss = policy_loss(log_probs, weights, settings.loss_reduction)
-        return flatten(torch.autograd.grad(loss, trained, retain_graph=True))
-
-    result = Probe()
-    for _ in range(settings.probe_episodes):
-        episode = rollouts.play()
-        returns = discounted_returns(episode.rewards, settings.gamma)
-        with torch.no_grad():
-            advantages = advantage(returns, baseline(episode.states))
-        log_probs = policy(episode.states).log_prob(episode.actions)
-        without, with_baseline = gradient(log_probs, returns), gradient(log_probs, advantages)
-        result.add(returns, advantages, without, with_baseline)
-    return result
+    observe([policy, baseline], batch)  # last: b_t must not depend on the episode it is used on
+    baseline.observe(batch)
+    baseline.learn(estimate.returns, estimate.values)
+    return estimate
 
 
 # ---- Training ----
 
 
-def train(
-    settings: Settings, method: str, seed: int, on_episode: Callable[[], object] = lambda: None
-) -> Run:
+def make_optimizer(policy: Policy, settings: Settings) -> torch.optim.Optimizer:
+    """Adam, with two habits that keep a policy from collapsing. Every method gets the same."""
+    if settings.scaling == "none":
+        return torch.optim.Adam(policy.parameters(), settings.lr, fused=True)
+    # With an eps that is tiny beside any gradient, the size of the rewards does not matter.
+    optimizer = torch.optim.Adam(policy.parameters(), 2 * settings.lr, eps=1e-20, fused=True)
+    later_layers, clock = linear_layers(policy)[1:], itertools.count(100)
+
+    def before_step(*_: Any) -> None:
+        optimizer.param_groups[0]["lr"] *= math.sqrt(1 - 1 / next(clock))  # --lr at update 300
+        # ReLUs are never negative, so a row that moves as one shifts the action in all states.
+        for gradient in (layer.weight.grad for layer in later_layers):
+            if gradient is not None and gradient.shape[1] > 1:
+                gradient -= gradient.mean(dim=1, keepdim=True)
+
+    optimizer.register_step_pre_hook(before_step)
+    return optimizer
+
+
+def train(settings: Settings, method: str, seed: int, on_update: Callable | None = None) -> Run:
     """Train one policy, and return its curves and weights. Writes no files."""
-    check_run(settings, method, seed, METHODS)
-    torch.set_num_threads(1)  # the number of threads changes the rounding, and so the run
-    probes_on = method != "vanilla" and settings.probe_episodes > 0
-    checkpoints = {settings.episodes * quarter // 4 for quarter in range(5) if probes_on}
-
-    with (
-        Recorder(settings, method, seed) as record,
-        make_env(settings, seed) as env,
-        make_env(settings, seed) as probe_env,
-    ):
-        task = Task.of(env)
-        torch.manual_seed(seed)
-        policy = Policy(task, settings)  # built first, so every method starts from the same one
-        optimizer = torch.optim.Adam(policy.parameters(), lr=settings.lr, fused=True)
-        baseline = METHODS[method](task, settings)
-        rollouts = Rollouts(env, policy, seed, "training", settings.rollout)
-        probe_rollouts = Rollouts(probe_env, policy, seed, "probe", settings.rollout)
-
-        if 0 in checkpoints:
-            record.probe(probe(policy, baseline, probe_rollouts, settings))
-        batch = []
-        for number in record.episode_numbers():
-            batch.append(rollouts.play())
-            if len(batch) == settings.batch_episodes or number == settings.episodes:
-                loss, advantages = update(policy, optimizer, baseline, batch, settings)
-                record.update(batch, advantages, loss, policy)
-                batch = []
-            if number in checkpoints:
-                record.probe(probe(policy, baseline, probe_rollouts, settings))
-            on_episode()
-    return record.finish(policy, baseline, rollouts.note)
+    with Session(algorithm(), settings, method, seed, on_update) as session:
+        policy = Policy(session.task, settings)  # first, so that all methods start from the same
+        optimizer = make_optimizer(policy, settings)
+        baseline = session.algorithm.method(method)(session.task, settings)
+        for batch in session.batches(policy, baseline):  # each episode from `play_episode`
+            session.record(update(policy, optimizer, baseline, batch, settings))
+        return session.finish()
 
 
-ALGORITHM = Algorithm(Settings, make_env, METHODS, train)
+def networks(run: Run) -> tuple[Policy, Baseline]:
+    """The trained policy and baseline of a run, to look into."""
+    return restore_networks(algorithm(), run)
+
+
+def algorithm() -> Algorithm:
+    """This script's parts as they are now, for the package to call."""
+    import reinforce_estimators  # here, because it imports this script
+
+    methods = METHODS | reinforce_estimators.METHODS | METHODS  # ours first, and ours win
+    return Algorithm(Settings, methods, make_env, Policy, play_episode, batch_loss, train)
 
 
 def main() -> None:
     """Read the flags, `train` every method on every seed, and write the reports."""
-    from reinforce_lab.experiment import run_command  # here, as `train` needs no matplotlib
+    from reinforce_lab.command.experiment import run_command  # here, as `train` needs none of it
 
-    run_command(ALGORITHM)
+    run_command(algorithm())
 
 
+if __name__ in ("__main__", "__mp_main__") and hasattr(sys.modules[__name__], "Baseline"):
+    sys.modules["reinforce_with_baseline"] = sys.modules[__name__]  # importers get this very copy
 if __name__ == "__main__":
     main()

@@ -1,16 +1,16 @@
-"""What a learner may skip: everything around the algorithm in reinforce_with_baseline.py."""
+"""What a learner may skip: everything around the algorithm in reinforce_with_baseline.py.
 
-import os
-import signal
-import sys
-from pathlib import Path
+Imports point one way: command → report → store → measure → play.
+"""
 
-SCRIPTS = ("reinforce_with_baseline", "render_cartpole_baseline")
+from importlib import import_module
+from typing import Any
 
-# Loading torch takes seconds, and Ctrl-C in that time would print a long traceback. The scripts
-# import this package first. Programs that merely import them keep Python's usual Ctrl-C.
-if (
-    Path(sys.argv[0]).stem.replace("-", "_") in SCRIPTS
-    and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-):
-    signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+
+def __getattr__(name: str) -> Any:
+    """`load_results` and `figures` load on first use, so that training needs no plotting."""
+    if name == "load_results":
+        return import_module(".report.folders", __name__).load_results
+    if name == "figures":
+        return import_module(".report.figures", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,17 +1,13 @@
-"""Notes and errors for the user, and the exit status of each error."""
+"""What can go wrong, and whose code is to blame."""
 
-import atexit
-import gc
-import multiprocessing
-import signal
 import sys
-from collections.abc import Iterator
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from pathlib import Path
 
-from tqdm import tqdm
-
-already_said: set[str] = set()
+LIBRARIES = Path(sysconfig.get_path("stdlib")), Path(__file__).parent
 
 
 class BadInput(ValueError):
@@ -19,47 +15,51 @@ class BadInput(ValueError):
 
 
 class RunFailed(RuntimeError):
-    """An episode or an update went wrong. The message names the method, seed and episode."""
+    """An episode, an update or a write went wrong. The message names the run and the episode."""
 
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)
+    traceback = ""  # of the bug behind it; text, so that it survives the trip from a worker
 
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def say(message: str) -> None:
-    """Everything that is not a result goes to stderr, above the progress bar if there is one."""
-    tqdm.write(message, file=sys.stderr)
-
-
-def say_once(note: str) -> None:
-    """Workers keep quiet: their parent says it for all of them."""
-    if note and note not in already_said and multiprocessing.parent_process() is None:
-        already_said.add(note)
-        say(note)
-
-
 @contextmanager
-def exit_status(how_to_go_on: str) -> Iterator[None]:
-    """Turn the expected failures of a command into a short message and its exit status."""
-
-    def stop(status: int, message: str) -> NoReturn:
-        say(message)
-        raise SystemExit(status)
-
-    atexit.register(gc.freeze)  # or Python spends its last half second collecting torch's objects
-    # From here on Ctrl-C must unwind the stack, which is what stops the workers.
-    previous_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+def failures_at(place: Callable[[], str]) -> Iterator[None]:
+    """Raise whatever goes wrong in the block as a RunFailed that names the place."""
     try:
         yield
-    except BadInput as error:
-        stop(2, f"error: {error}")
-    except (RunFailed, OSError) as error:
-        stop(1, f"error: {error}\nFinished runs are kept.")
-    except KeyboardInterrupt:
-        stop(130, f"Interrupted. {how_to_go_on}")
-    finally:
-        signal.signal(signal.SIGINT, previous_handler)
+    except BadInput:
+        raise
+    except RunFailed as error:
+        error.args = (f"{place()}: {error}",)
+        raise
+    except (Exception, SystemExit) as error:
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):  # how Ctrl-C comes out of compiled code
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        reason = "sys.exit() was called" if isinstance(error, SystemExit) else describe(error)
+        failure = RunFailed(f"{place()}: {reason}")
+        failure.traceback = traceback.format_exc()
+        raise failure from error
+
+
+def is_users_code(module: str, file: Path) -> bool:
+    # By name too: on Windows, the compiled standard modules lie outside the library's folder.
+    if module.partition(".")[0] in sys.stdlib_module_names or not file.is_file():
+        return False
+    installed = {"site-packages", "dist-packages"}.intersection(file.parts)
+    return not installed and not any(map(file.is_relative_to, LIBRARIES))
+
+
+def passed_through_users_code(error: BaseException | None) -> bool:
+    """Between where it was raised and where it is being handled."""
+    return error is not None and (
+        passed_through_users_code(error.__cause__)
+        or any(
+            is_users_code(frame.f_globals.get("__name__", ""), Path(frame.f_code.co_filename))
+            for frame, _ in traceback.walk_tb(error.__traceback__)
+        )
+    )

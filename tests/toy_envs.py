@@ -1,6 +1,8 @@
 """Small environments, written the ways that people write them."""
 
+import os
 import random
+import sys
 from typing import ClassVar
 
 import gymnasium as gym
@@ -133,7 +135,7 @@ class Overflows(Count):
 
 @registered
 class ManyActions(Count):
-    action_space = spaces.MultiDiscrete([2, 2])
+    action_space = spaces.Tuple([spaces.Discrete(2)] * 2)
 
 
 @registered
@@ -157,3 +159,160 @@ class Drawn(Count):
 
     def render(self):
         return np.full((10, 40, 3), 80 * self.steps, np.uint8)
+
+
+@registered
+class Cue(Drawn):
+    """Five rounds of naming which of two readings is shown. Chance earns 2.5, and the best 5."""
+
+    length = 5
+
+    def __init__(self, readings=(-1.0, 1.0), pay=1.0, render_mode=None):
+        super().__init__(render_mode)
+        self.readings, self.prize = readings, pay
+        self.observation_space = spaces.Box(-np.inf, np.inf, (2,))
+
+    def observe(self):
+        self.cue = int(self.np_random.integers(2))
+        return np.float32([self.readings[self.cue], 7.3])  # the second reading never changes
+
+    def step(self, action):
+        earned = self.prize * self.score(action)
+        observation, _, over, *rest = super().step(action)
+        return observation, earned, over, *rest
+
+    def pay(self, action):
+        return 0
+
+    def score(self, action):
+        return float(action == self.cue)
+
+    def render(self):
+        return np.full((10, 40, 3), 40 * self.steps, np.uint8)
+
+
+@registered
+class Dial(Cue):
+    """The best setting lies at 30% or 70% of the box, as the cue says."""
+
+    def __init__(self, low=-1.0, high=1.0, **kwargs):
+        super().__init__(**kwargs)
+        self.action_space = spaces.Box(low, high, (1,))
+
+    def score(self, action):
+        box = self.action_space
+        return 1 - abs((action - box.low) / (box.high - box.low) - 0.3 - 0.4 * self.cue).item()
+
+
+@registered
+class Pixels(Cue):
+    def __init__(self):
+        super().__init__()
+        self.observation_space = spaces.Box(0, 255, (4, 4), np.uint8)
+
+    def observe(self):
+        super().observe()
+        picture = np.full((4, 4), 100, np.uint8)
+        picture[self.cue] = 255
+        return picture
+
+
+@registered
+class Pair(Cue):
+    action_space = spaces.MultiDiscrete([2, 3], start=[5, -1])
+
+    def score(self, action):
+        return float(action[0] == 5 + self.cue and action[1] == 1)
+
+
+@registered
+class Switches(Cue):
+    action_space = spaces.MultiBinary([1, 3])
+
+    def score(self, action):
+        return np.mean(action == self.cue)
+
+
+class Steady(Cue):
+    def observe(self):
+        if self.steps == 0:
+            self.seen = super().observe()
+        return self.seen
+
+
+gym.register(
+    "Normalized-v0",
+    lambda **kwargs: gym.wrappers.NormalizeObservation(Steady((283.0, 303.0), **kwargs)),
+    max_episode_steps=5,
+)
+
+
+@registered
+class OnlyOne(Count):
+    in_use = False
+
+    def __init__(self):
+        super().__init__()
+        assert not OnlyOne.in_use
+        OnlyOne.in_use = True
+
+    def close(self):
+        OnlyOne.in_use = False
+
+
+@registered
+class Quits(Count):
+    def pay(self, action):
+        return sys.exit() if self.episode == 3 else 1
+
+
+@registered
+class Dies(Count):
+    """Takes its process with it, on seed 5."""
+
+    def __init__(self):
+        super().__init__()
+        self.doomed = random.random() == random.Random(5).random()
+
+    def pay(self, action):
+        return os._exit(3) if self.doomed else 1
+
+
+@registered
+class NoReward(Count):
+    def pay(self, action):
+        return None if self.episode == 3 else 1
+
+
+@registered
+class OldStep(Count):
+    def step(self, action):
+        return super().step(action)[0], 1.0, False, {}
+
+
+@registered
+class OldReset(Count):
+    def reset(self):
+        return np.zeros(1)
+
+
+@registered
+class ResetWithoutInfo(Count):
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0]
+
+
+@registered
+class Fractions(Count):
+    def __init__(self, space):
+        super().__init__()
+        self.observation_space = eval(space, vars(spaces) | {"np": np})
+
+    def observe(self):
+        return np.full(self.observation_space.shape, self.steps / 2)
+
+
+@registered
+class Typo(Count):
+    def __init__(self):
+        self.lenght += 1

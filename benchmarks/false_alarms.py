@@ -1,0 +1,41 @@
+"""How often does the audit of one seed accuse an unbiased method, and catch a biased one?"""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+import tyro
+
+from reinforce_lab.command.planning import load_optimizers, worker_count
+from reinforce_lab.command.workers import run_all
+from reinforce_lab.measure.audit import audit_seed, verdict
+from reinforce_with_baseline import Settings, algorithm
+
+METHODS = ("baseline", "leave-one-out", "clock-only", "grpo", "standardized")
+TASKS = {
+    "ladder": Settings(
+        env="benchmarks.exact_tasks:Ladder-v0", gamma=1, episodes=40, batch_episodes=8
+    ),
+    "CartPole-v1": Settings(episodes=40, batch_episodes=8),
+}
+
+
+def verdicts(settings: Settings, episodes: int, seed: int, advance: Callable) -> list[str]:
+    findings, _ = audit_seed(algorithm(), settings, METHODS, seed, episodes, advance)
+    return [verdict([each]) for each in findings]
+
+
+def main(seeds: int = 100, episodes: int = 1000) -> None:
+    """Print the table in docs/method.md. The first three methods are unbiased by proof."""
+    load_optimizers()
+    kinds = "no bias found", "rescaled", "biased", "no signal"
+    print("| task | method |", " | ".join(kinds), "|\n" + "|---" * 6 + "|")
+    for name, settings in TASKS.items():
+        work, total = partial(verdicts, settings, episodes), seeds * (settings.episodes + episodes)
+        found = run_all(work, range(seeds), worker_count(None), total)
+        for method, counts in zip(METHODS, map(Counter, zip(*found, strict=True)), strict=True):
+            print(f"| {name} | `{method}` |", " | ".join(str(counts[kind]) for kind in kinds), "|")
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

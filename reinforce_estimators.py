@@ -1,0 +1,96 @@
+"""More estimators of the policy gradient, written as you would write your own.
+
+Put yours in a module like this one, and name it: `--methods vanilla mine:MyMethod`.
+In `advantages`, `returns` (G_t) and `values` (b_t) hold one tensor for each episode of `batch`.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from reinforce_with_baseline import Baseline, Episode, Settings, Task, TimeAwareValue
+
+Tensors = list[Tensor]
+
+
+class ClockOnly(Baseline):
+    """b_t is a running mean of G_t over the earlier episodes that reached step t."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self.means = nn.Buffer(torch.zeros(task.step_limit))
+        self.counts = nn.Buffer(torch.zeros(task.step_limit))
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.means[: len(states)].clone()  # `learn` writes to the original
+
+    def learn(self, returns: Tensors, values: Tensors) -> None:
+        for g in returns:
+            self.counts[: len(g)] += 1
+            self.means[: len(g)].lerp_(g, (1 / self.counts[: len(g)]).clamp(min=0.05))
+
+
+class LeaveOneOut(Baseline):
+    """b_t is the mean G_t of the other episodes, zero after their end (Kool et al., 2019)."""
+
+    needs_batch = True
+
+    def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
+        total = pad_sequence(returns).sum(dim=1)
+        others = max(len(batch) - 1, 1)  # a last batch of one has no baseline
+        return [g - (total[: len(g)] - g) / others for g in returns]
+
+
+def z_scores(numbers: Tensor) -> Tensor:
+    """(x − mean) / (sd + ε). ε is in the numbers' own units, and a lone number scores zero."""
+    numbers = numbers.double()
+    sd = numbers.std() if len(numbers) > 1 else 0
+    return ((numbers - numbers.mean()) / (sd + 1e-8 * numbers.abs().max() + 1e-300)).float()
+
+
+class GRPO(Baseline):
+    """Every step gets the z-score of its episode's return within the batch (Shao et al., 2024)."""
+
+    needs_batch = True
+
+    def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
+        scores = z_scores(torch.tensor([sum(episode.rewards) for episode in batch]))
+        return [score.repeat(len(g)) for score, g in zip(scores, returns, strict=True)]
+
+
+class Standardized(Baseline):
+    """The z-score of G_t among all the steps of the batch, as in pytorch/examples."""
+
+    def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
+        return list(z_scores(torch.cat(returns)).split([len(g) for g in returns]))
+
+
+class GAE(TimeAwareValue):
+    """Σ_k (γλ)^k δ_(t+k), with δ_t = r_t + γ·b_(t+1) − b_t (Schulman et al., 2016).
+
+    It bootstraps: below λ = 1, the critic's errors bias the gradient.
+    """
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self.gamma, self.lam = settings.gamma, settings.gae_lambda
+
+    def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
+        return [self.one(each.rewards, b.tolist()) for each, b in zip(batch, values, strict=True)]
+
+    def one(self, rewards: list[float], values: list[float]) -> Tensor:
+        weights, weight, next_value = [], 0.0, 0.0
+        for reward, value in zip(reversed(rewards), reversed(values), strict=True):
+            weight = reward + self.gamma * next_value - value + self.gamma * self.lam * weight
+            weights.append(weight)
+            next_value = value
+        return torch.tensor(weights[::-1])
+
+
+METHODS: dict[str, type[Baseline]] = {
+    "clock-only": ClockOnly,
+    "leave-one-out": LeaveOneOut,
+    "grpo": GRPO,
+    "standardized": Standardized,
+    "gae": GAE,
+}

@@ -1,0 +1,1 @@
+"""The two commands: flags, planning, sweeps, workers and exit statuses."""

@@ -1,0 +1,98 @@
+"""Spread work over processes, with one progress bar."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ProcessPoolExecutor, wait
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from reinforce_lab.errors import RunFailed
+from reinforce_lab.store.files import uninterrupted
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# A forked worker is the very process that checked the flags, and starts at once. Where forking
+# is unsafe, each worker runs the script's top-level statements for itself.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+assignment: tuple = ()
+
+
+def run_all(
+    work: Callable[[Item, Callable[[int], object]], Result],
+    items: Sequence[Item],
+    workers: int,
+    episodes: int = 0,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> list[Result]:
+    """`work(item, advance)` for each item. It calls `advance(n)` as it gets through episodes."""
+
+    def progress_bar() -> tqdm:  # disable=None hides it unless stderr is a terminal
+        return tqdm(total=episodes, unit="episode", disable=not episodes or None, leave=False)
+
+    if min(workers, len(items)) <= 1:
+        with progress_bar() as bar:
+            return [work(item, bar.update) for item in items]
+
+    context: Any = multiprocessing.get_context(START_METHOD)
+    advanced, owners = (context.RawArray("q", len(items)) for _ in range(2))
+    gc.freeze()  # or each worker's collector copies every page of torch's objects
+    others, processes = set(multiprocessing.active_children()), set()
+    arguments = work, items, advanced, owners
+    pool = ProcessPoolExecutor(min(workers, len(items)), context, start_worker, arguments)
+    try:
+        with uninterrupted():
+            futures = [pool.submit(work_on, index) for index in range(len(items))]
+            processes = set(multiprocessing.active_children()) - others
+        meanwhile()
+        with progress_bar() as bar:
+            unfinished = set(futures)
+            while unfinished:
+                finished, unfinished = wait(unfinished, 0.2, FIRST_EXCEPTION)
+                for future in finished:
+                    future.result()
+                bar.update(sum(advanced) - bar.n)
+        return [future.result() for future in futures]
+    except BrokenExecutor:
+        pool.shutdown()  # which terminates the workers that were still alive
+        stopped = {each.pid for each in processes if each.exitcode == -signal.SIGTERM}
+        running = [(item, pid) for item, pid in zip(items, owners, strict=True) if pid]
+        lost = [item for item, pid in running if pid not in stopped] or [
+            item for item, _ in running
+        ]
+        place = "".join(f"{item}: " for item in lost[:1])
+        raise RunFailed(f"{place}a worker process died: it crashed, or ran out of memory") from None
+    finally:
+        for process in processes:
+            process.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+def start_worker(*arguments: Any) -> None:
+    global assignment
+    assignment = arguments
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and kills its workers
+
+    def exit_with_parent() -> None:  # after kill -9, nobody else is left to stop this process
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+def work_on(index: int) -> Any:
+    work, items, advanced, owners = assignment
+
+    def advance(episodes: int) -> None:
+        advanced[index] += episodes
+
+    owners[index] = os.getpid()
+    result = work(items[index], advance)
+    owners[index] = 0
+    return result

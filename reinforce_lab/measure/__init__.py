@@ -1,0 +1,1 @@
+"""Measure a run: its curves, window variance, the probe, the audit, and statistics."""

@@ -1,0 +1,67 @@
+"""Statistics of curves and of seeds, as pure functions."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+from scipy.special import stdtrit
+
+SOLVED_OVER = 100  # episodes, by Gymnasium's convention
+FINAL_EPISODES = 50
+
+
+class Estimate(TypedDict):
+    mean: float | None
+    low: float | None
+    high: float | None
+    median: float | None
+    per_seed: list[float | None]
+
+
+def t_half_width(samples: np.ndarray) -> np.ndarray:
+    """Half the 95% Student-t interval of the mean over the first axis, of two or more samples.
+
+    A bootstrap would be far too narrow at the two to five seeds that people try first.
+    """
+    count = len(samples)
+    return stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(count)
+
+
+def estimate(per_seed: Sequence[float | None]) -> Estimate:
+    """Seeds without a value are left out of the statistics."""
+    per_seed = [None if value is None or np.isnan(value) else float(value) for value in per_seed]
+    values = np.array([value for value in per_seed if value is not None], float)
+    result = Estimate(mean=None, low=None, high=None, median=None, per_seed=per_seed)
+    if len(values) > 0:
+        result["mean"], result["median"] = float(values.mean()), float(np.median(values))
+    if len(values) > 1:
+        result["low"] = float(values.mean() - t_half_width(values))
+        result["high"] = float(values.mean() + t_half_width(values))
+    return result
+
+
+def moving_average(values: np.ndarray, window: int) -> np.ndarray:
+    """The mean of the last `window` values, or of all so far while there are fewer."""
+    sums = np.cumsum(values, dtype=float)
+    sums[window:] = sums[window:] - sums[:-window]
+    return sums / np.minimum(np.arange(1, len(values) + 1), window)
+
+
+def drawdown(returns: np.ndarray, window: int) -> float:
+    """The largest fall of the moving average from its peak so far."""
+    average = moving_average(returns, window)
+    if len(returns) > window:
+        average = average[window - 1 :]  # or one lucky first episode would set the peak
+    return float((np.maximum.accumulate(average) - average).max())
+
+
+def first_reaching(returns: np.ndarray, level: float, window: int) -> int | None:
+    """The first episode, counted from 1, that ends a full window with at least this mean."""
+    reached = np.flatnonzero(moving_average(returns, window)[window - 1 :] >= level)
+    return int(reached[0]) + window if len(reached) else None
+
+
+def final_return(returns: np.ndarray, steps: np.ndarray, budget: float = np.inf) -> float:
+    """The mean of the last 50 episodes that ended within a budget of steps, or of the first."""
+    ended = max(int(np.searchsorted(np.cumsum(steps), budget, side="right")), 1)
+    return float(returns[:ended][-FINAL_EPISODES:].mean())

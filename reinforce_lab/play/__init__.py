@@ -1,0 +1,1 @@
+"""Play episodes: environments and their spaces, the compiled fast path and its checks."""

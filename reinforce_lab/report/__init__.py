@@ -1,0 +1,1 @@
+"""Turn runs into summaries, tables, figures and GIFs."""

@@ -1,0 +1,28 @@
+"""One colour per method, in every figure and replay."""
+
+from itertools import cycle
+
+# From Okabe and Ito's palette and Paul Tol's, which colour-blind readers can tell apart.
+BUILT_IN = {
+    "vanilla": "#D55E00",
+    "baseline": "#0072B2",
+    "state-only": "#009E73",
+    "constant": "#CC79A7",
+    "clock-only": "#56B4E9",
+    "leave-one-out": "#E69F00",
+    "grpo": "#882255",
+    "standardized": "#999933",
+    "gae": "#332288",
+}
+SPARE = ("#AA4499", "#44AA99", "#555555", "#8C510A")
+
+
+def colours(methods: dict[str, str]) -> dict[str, str]:
+    """From each label's method to its colour. Labels that share a method get their own."""
+    first: dict[str, str] = {}
+    for label, method in methods.items():
+        if method in BUILT_IN and BUILT_IN[method] not in first.values():
+            first[label] = BUILT_IN[method]
+    unused = [each for each in BUILT_IN.values() if each not in first.values()]
+    spare = cycle([*SPARE, *unused])
+    return {label: first.get(label) or next(spare) for label in methods}

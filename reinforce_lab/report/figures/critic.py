@@ -1,0 +1,147 @@
+"""What a baseline does to the learning signal: over all steps, and in one episode."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from reinforce_lab.measure.scene import RECENT_EPISODES
+from reinforce_lab.report.figures import parts
+from reinforce_lab.report.figures.parts import GUIDE, as_text, colours_of
+from reinforce_lab.report.summary import Results
+
+BETTER, WORSE = "#009E73", "#D55E00"
+
+
+def advantages(runs: Any) -> Figure | None:
+    """The returns beside the advantages after training, and the advantage in its course."""
+    results = Results.of(runs)
+    sampled = {k: c for k, c in colours_of(results).items() if len(results.runs[k][0].probe_sample)}
+    if not sampled:
+        return None
+    caption = (
+        "Left and middle: the same steps, sampled from fresh episodes after training. Right: mean "
+        "± standard deviation over the steps of each training episode. Seeds are pooled."
+    )
+    title = parts.titled(results, "does the learning signal centre on zero?")
+    figure = parts.page(title, caption, height=0.35 + 0.42 * len(sampled))
+    grid = figure.subplots(len(sampled), 3, squeeze=False)
+    for (label, colour), row in zip(sampled.items(), grid, strict=True):
+        group = results.runs[label]
+        sample = np.concatenate([run.probe_sample.numpy() for run in group]).astype(float)
+        # A sampled step stands for as many steps as its seed left out.
+        sizes = [len(run.probe_sample) for run in group]
+        weights = np.repeat(np.divide([run.probes[-1]["steps"] for run in group], sizes), sizes)
+        bins = np.histogram_bin_edges(sample, 80)
+        histogram(row[0], sample[:, 0], weights, bins, "0.55")
+        histogram(row[1], sample[:, 1], weights, bins, colour)
+        row[0].set_ylabel(as_text(f"{label}\n% of steps"))
+        advantage_over_training(row[2], results, label, colour)
+    for axes, name in zip(grid[-1], ("Return G", "Advantage", "Episode"), strict=True):
+        axes.set_xlabel(name)
+    return figure
+
+
+def histogram(
+    axes: Axes, values: np.ndarray, weights: np.ndarray, bins: np.ndarray, colour: str
+) -> None:
+    counts, _ = np.histogram(values, bins, weights=weights)
+    axes.stairs(100 * counts / weights.sum(), bins, fill=True, color=colour)
+    axes.axvline(0, **GUIDE)
+    mean = np.average(values, weights=weights)
+    spread = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+    axes.set_title(f"mean {mean:.3g}, sd {spread:.3g}", fontsize="medium")
+
+
+def advantage_over_training(axes: Axes, results: Results, label: str, colour: str) -> None:
+    steps, means, stds = (
+        results.curves(label, name) for name in ("steps", "advantage_mean", "advantage_std")
+    )
+    mean = np.average(means, axis=0, weights=steps)
+    spread = np.sqrt(np.average(stds**2 + (means - mean) ** 2, axis=0, weights=steps))
+    kept = np.arange(0, len(mean), len(mean) // parts.MOST_POINTS + 1)
+    low, high = (mean - spread)[kept], (mean + spread)[kept]
+    axes.fill_between(kept + 1, low, high, color=colour, alpha=0.2, linewidth=0)
+    parts.line(axes, kept + 1, mean[kept], colour, linewidth=0.8)
+    axes.axhline(0, **GUIDE)
+    axes.set_title("advantage during training", fontsize="medium")
+    parts.count_axis(axes, "")
+
+
+def scene(runs: Any) -> Figure | None:
+    """One episode through the critic's eyes, and on CartPole a map of its values.
+
+    It shows the first seed of the first method with a map, or else with any baseline.
+    """
+    results = Results.of(runs)
+    firsts = {label: group[0] for label, group in results.runs.items() if group[0].scene}
+    able = [label for label, run in firsts.items() if run.scene["values"].any()]
+    if not (able := able or [label for label, run in firsts.items() if run.baseline or run.probes]):
+        return None
+    label = max(able, key=lambda each: "map_values" in firsts[each].scene)
+    run, colour = firsts[label], colours_of(results)[label]
+    shown = {name: np.asarray(value) for name, value in run.scene.items()}
+    rule = f"the first fall once the last {RECENT_EPISODES} episodes average half the time limit"
+    caption = f"{label}, seed {run.seed}, training episode {run.scene['episode']}: "
+    caption += f"{rule if run.scene['halfway'] else 'the last one'}."
+    mapped = "map_values" in shown
+    if mapped:
+        caption += f" Map cells: means over states from the last {RECENT_EPISODES} episodes."
+    caption += " The same return counts for more where the baseline expected less."
+    title = f"{results.task_name}: what the baseline expects, and what happens"
+    figure = parts.page(title, caption, width=2 if mapped else 1.4, height=1.25)
+    rows = ["angle"] * ("angle" in shown) + ["returns", "advantage"]
+    mosaic: Any = [["map"] * mapped + [row] for row in rows]
+    panels = figure.subplot_mosaic(mosaic)
+    if mapped:
+        value_map(panels["map"], shown)
+    episode_panels(panels, shown, colour)
+    for row in rows[:-1]:
+        panels[row].sharex(panels["advantage"])
+        panels[row].tick_params(labelbottom=False)
+    return figure
+
+
+def value_map(axes: Axes, shown: dict[str, np.ndarray]) -> None:
+    angle, spin = np.degrees(shown["map_states"][:, 2:].T)
+    marks = axes.hexbin(angle, spin, shown["map_values"], gridsize=16, linewidths=0.2)
+    axes.figure.colorbar(marks, ax=axes, label="Baseline b: the return to expect")
+    axes.set(xlabel="Pole angle (degrees)", ylabel="Angular velocity (degrees per second)")
+    axes.set_title(f"The learned value, if met at step {shown['map_step']}", fontsize="medium")
+
+
+def episode_panels(panels: dict[Any, Axes], shown: dict[str, np.ndarray], colour: str) -> None:
+    advantage = shown["advantages"]
+    steps, axes = np.arange(len(advantage)), panels["advantage"]
+    if "angle" in panels:
+        parts.line(panels["angle"], steps, np.degrees(shown["angle"]), "0.4")
+        panels["angle"].axhline(0, **GUIDE)
+        panels["angle"].set_ylabel("Pole angle (°)")
+    parts.line(panels["returns"], steps, shown["returns"], "0.4", label="return G")
+    parts.line(panels["returns"], steps, shown["values"], colour, label="baseline b")
+    panels["returns"].set_ylabel("Discounted\nreturn")
+    panels["returns"].legend(fontsize="small")
+    parts.line(axes, steps, advantage, colour)
+    axes.axhline(0, **GUIDE)
+    axes.set_ylabel("Advantage")
+    axes.margins(y=0.3)
+    for step, sign, tint in (advantage.argmax(), 1, BETTER), (advantage.argmin(), -1, WORSE):
+        if sign * advantage[step] <= 0:
+            continue
+        for name, panel in panels.items():
+            if name != "map":
+                panel.axvline(int(step), color=tint, linewidth=1, alpha=0.7)
+        side = -1 if step > len(steps) / 2 else 1
+        axes.plot(step, advantage[step], "o", color=tint)
+        axes.annotate(
+            f"{advantage[step]:+.3g}: {'better' if sign > 0 else 'worse'} than expected",
+            (step, advantage[step]),
+            (6 * side, 7 * sign),
+            textcoords="offset points",
+            ha="left" if side > 0 else "right",
+            va="center",
+            color=tint,
+            fontsize="small",
+        )
+    parts.count_axis(axes, "Step")

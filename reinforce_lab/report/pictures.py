@@ -1,0 +1,68 @@
+"""A picture of an environment at one step, kept small until it is drawn."""
+
+import math
+import zlib
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.classic_control import CartPoleEnv
+from PIL import Image, ImageDraw, ImageOps
+
+Size = tuple[int, int]
+
+
+class Pixels(NamedTuple):
+    """What `render()` gave, compressed."""
+
+    size: Size
+    data: bytes
+
+    def draw(self, size: Size) -> Image.Image:
+        image = Image.frombytes("RGB", self.size, zlib.decompress(self.data))
+        return image.resize(size, Image.Resampling.BOX)
+
+
+class Pose(NamedTuple):
+    """CartPole, drawn flat and bold so that ten fit side by side, and far sooner than rendered."""
+
+    position: float  # in half-lengths of the track
+    angle: float
+    pole: float  # its length, in the same units
+    size: Size = (480, 136)
+
+    def draw(self, size: Size) -> Image.Image:
+        width, height = 2 * size[0], 2 * size[1]  # and then halved, which smooths the edges
+        draw = ImageDraw.Draw(image := Image.new("RGB", (width, height), "white"))
+        unit = 0.45 * width
+        x, y, length = width / 2 + self.position * unit, 0.84 * height, self.pole * unit
+        draw.line((width / 2 - unit, y, width / 2 + unit, y), "#888888", 2)
+        for edge in width / 2 - unit, width / 2 + unit:
+            draw.line((edge, y - 0.03 * unit, edge, y + 0.03 * unit), "#888888", 2)
+        draw.rectangle(
+            (x - 0.1 * unit, y - 0.04 * unit, x + 0.1 * unit, y + 0.04 * unit), "#222222"
+        )
+        tip = x + length * math.sin(self.angle), y - length * math.cos(self.angle)
+        draw.line((x, y, *tip), "#B8793C", round(0.04 * unit))
+        return image.reduce(2)
+
+
+Picture = Pixels | Pose
+
+
+def picture_of(env: gym.Env, longest_side: int) -> Picture:
+    core: Any = env.unwrapped
+    if type(core).render is CartPoleEnv.render:
+        position, _, angle, _ = map(float, core.state)
+        return Pose(
+            position / core.x_threshold, angle, min(2 * core.length / core.x_threshold, 0.5)
+        )
+    rendered: Any = env.render()
+    if np.ndim(rendered) not in (2, 3):
+        raise NotImplementedError(f"render() gave {type(rendered).__name__}, not an image")
+    pixels = np.asarray(rendered)
+    if pixels.dtype.kind in "fb" and pixels.max() <= 1:
+        pixels = pixels * 255
+    image = Image.fromarray(np.ascontiguousarray(pixels, np.uint8)).convert("RGB")
+    image = ImageOps.contain(image, (longest_side, longest_side), Image.Resampling.BOX)
+    return Pixels(image.size, zlib.compress(image.tobytes(), 1))

@@ -1,0 +1,1 @@
+"""Keep runs on disk: their files, identity and migrations."""

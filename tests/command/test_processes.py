@@ -1,0 +1,168 @@
+"""The commands as real processes: workers, signals and start-up."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from reinforce_lab.command import workers
+
+from helpers import ROOT, SCRIPT, SMALL, csv_rows, run_files, tables
+
+# While the file "stall" exists, runs hang once two are saved: the moment for a signal to land.
+STALLING_ENV = """
+import os, time, gymnasium
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Stalling(CartPoleEnv):
+    def reset(self, *, seed=None, options=None):
+        if seed is not None and os.path.exists("stall") and len(os.listdir("output/runs")) >= 2:
+            open("stalled", "w").close()
+            time.sleep(60)
+        return super().reset(seed=seed)
+
+gymnasium.register("Stalling-v0", Stalling, max_episode_steps=50)
+""".lstrip()
+FLAGS = "--env stalling:Stalling-v0 --episodes 6 --num-seeds 3 --probe-episodes 2"
+
+
+def start(script, flags):
+    return subprocess.Popen(
+        [sys.executable, script, *flags.split()],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as in a terminal
+    )
+
+
+def finish(script, flags):
+    with start(script, flags) as process:
+        stdout, stderr = process.communicate()
+    assert process.returncode == 0, stderr
+    return stdout, stderr
+
+
+def interrupt(stop):
+    """Stop a parallel experiment midway. Returns its exit status and stderr."""
+    Path("stall").touch()
+    Path("stalled").unlink(missing_ok=True)
+    with start(SCRIPT, f"{FLAGS} --workers 2 --resume") as process:
+        try:
+            while not Path("stalled").exists():
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.05)
+            stop(process.pid)
+            # The pipes stay open, and this times out, for as long as any worker lives.
+            _, stderr = process.communicate(timeout=30)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    Path("stall").unlink()
+    return process.returncode, stderr
+
+
+def test_after_ctrl_c_and_kill_9_resuming_gives_the_bytes_of_one_worker_left_alone():
+    Path("stalling.py").write_text(STALLING_ENV)
+    status, stderr = interrupt(lambda pid: os.killpg(pid, signal.SIGINT))
+    assert status == 130
+    assert "--resume" in stderr
+    assert "Traceback" not in stderr
+    status, _ = interrupt(lambda pid: os.kill(pid, signal.SIGKILL))
+    assert status == -signal.SIGKILL
+
+    kept = len(run_files())
+    _, stderr = finish(SCRIPT, f"{FLAGS} --workers 2 --resume")
+    assert 2 <= kept < 6
+    assert f"Reusing {kept} of 6 runs" in stderr
+    assert stderr.count("taking the Gymnasium path") == 1
+    finish(SCRIPT, f"{FLAGS} --workers 1 --output-dir alone")
+    assert tables() == tables("alone")
+
+
+def test_both_commands_run_without_a_display_and_an_edit_counts_as_new_code(monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    script = Path(shutil.copy(SCRIPT, "."))
+    stdout, stderr = finish(shutil.copy(ROOT / "render_cartpole_baseline.py", "."), SMALL)
+    assert stdout.startswith("vanilla: return")
+    assert stderr == ""
+    flags = f"{SMALL} --num-seeds 1 --resume"
+    assert "Reusing 2 of 2" in finish(script, flags)[1]
+    script.write_bytes(b"# an edit\n" + script.read_bytes())
+    assert "Reusing 0 of 2" in finish(script, flags)[1]
+
+
+# Top-level statements in the script, a draw at import, and a method that imports the script.
+TOP_LEVEL = """
+import gymnasium, reinforce_lab.command.workers
+reinforce_lab.command.workers.START_METHOD = {!r}
+gymnasium.spec("CartPole-v1").max_episode_steps -= 497
+"""
+PRIZE = """
+import gymnasium, numpy, toy_envs
+
+class Prize(toy_envs.Count):
+    length, prize = None, numpy.random.rand()
+    def pay(self, action):
+        return self.prize
+
+limit = gymnasium.spec("CartPole-v1").max_episode_steps
+gymnasium.register("Prize-v0", Prize, max_episode_steps=limit)
+"""
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_every_process_runs_the_same_experiment(monkeypatch, start_method):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(ROOT / "tests")]))
+    Path("prize.py").write_text(PRIZE)
+    top = TOP_LEVEL.format(start_method)
+    Path("renamed.py").write_bytes(top.encode() + SCRIPT.read_bytes())
+    finish("renamed.py", f"{SMALL} --env prize:Prize-v0 --methods gae --num-seeds 2 --workers 2")
+    first_draw_of_seed_0 = 0.5488135039273248
+    assert [float(row["return"]) for row in csv_rows()] == pytest.approx(
+        [3 * first_draw_of_seed_0] * 8
+    )
+
+
+def test_a_dead_worker_names_its_run(experiment):
+    result = experiment(
+        "--env toy_envs:Dies-v0 --methods vanilla --seed 4 --episodes 999 --workers 2"
+    )
+    assert result.returncode == 1
+    assert "vanilla, seed 5: a worker process died" in result.stderr
+
+
+def test_a_bug_in_a_worker_keeps_its_traceback(experiment):
+    result = experiment("--env toy_envs:Crashes-v0 --workers 2")
+    assert result.returncode == 1
+    assert "return 1 / (self.episode - 3)" in result.stderr
+
+
+def test_ctrl_c_as_the_pool_starts_is_heard(experiment, monkeypatch):
+    submit = workers.ProcessPoolExecutor.submit
+
+    def interrupted(*given):
+        signal.raise_signal(signal.SIGINT)
+        return submit(*given)
+
+    monkeypatch.setattr(workers.ProcessPoolExecutor, "submit", interrupted)
+    assert experiment("--workers 2 --episodes 5000").returncode == 130
+    assert run_files() == []
+
+
+def test_importing_the_script_loads_no_plotting():
+    check = (
+        "import signal, sys, reinforce_with_baseline\n"
+        "from reinforce_lab import load_results\n"
+        "assert signal.getsignal(2) in (signal.default_int_handler, signal.SIG_IGN)\n"
+        "assert 'matplotlib' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0

@@ -1,0 +1,83 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import reinforce_with_baseline as script
+from reinforce_lab.measure.run import Run
+from reinforce_lab.play.rollouts import Episode, Rollouts
+from reinforce_lab.play.scaling import observe
+from reinforce_lab.play.spaces import Task
+from reinforce_lab.settings import plain
+
+ROOT = Path(__file__).parent.parent
+SCRIPT = ROOT / "reinforce_with_baseline.py"
+SMALL = "--episodes 4 --hidden 8 --value-hidden 8 --probe-episodes 2"
+
+
+def small_settings(**changes):
+    small = {"episodes": 4, "hidden": 8, "value_hidden": 8, "probe_episodes": 2}
+    return script.Settings(**small | changes)
+
+
+def toy(name, **changes):
+    return small_settings(env=f"toy_envs:{name}-v0", **changes)
+
+
+def rollouts_for(settings, seed=0, purpose="training", opinionated=False):
+    """With the policy that `train` starts from, or with one whose actions depend on the state."""
+    env = script.make_env(settings, seed)
+    torch.manual_seed(seed)
+    policy = script.Policy(Task.of(env), settings)
+    if opinionated:
+        script.shrink_last_layer(policy, 200 if settings.scaling == "auto" else 2)
+        observe([policy], Rollouts(script.play_episode, env, policy, 9, "probe", "torch").play(2))
+    return Rollouts(script.play_episode, env, policy, seed, purpose, settings.rollout)
+
+
+def episodes_paying(*rewards):
+    return [Episode(torch.zeros(len(r), 4), torch.zeros(len(r)), list(r)) for r in rewards]
+
+
+def made_up_run(method, seed, returns, steps=None, ratios=(), window=2, **curves):
+    count = len(returns)
+    given = {
+        "return": returns,
+        "steps": steps or [10] * count,
+        "advantage_mean": [0] * count,
+        "advantage_std": [1] * count,
+        "update_episode": range(1, count + 1),
+        "loss": [0] * count,
+        "grad_variance": [1] * (count - 1),
+        "loss_variance": [1] * (count - 1),
+    }
+    arrays = {name: np.array(values) for name, values in (given | curves).items()}
+    probes = [
+        {"episode": index * count // (len(ratios) - 1), "steps": 2, "variance_ratio": ratio}
+        for index, ratio in enumerate(ratios)
+    ]
+    settings = plain(script.Settings(episodes=count, window=window))
+    return Run(method, seed, settings, arrays, probes, torch.empty(0, 2))
+
+
+def summary(folder="output", name="summary.json"):
+    return json.loads(Path(folder, name).read_text(), parse_constant=pytest.fail)
+
+
+def csv_rows(path="output/episodes.csv"):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+def tables(folder="output"):
+    return [Path(folder, name).read_bytes() for name in ("episodes.csv", "summary.json")]
+
+
+def snapshot(folder="."):
+    return {path: path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
+
+
+def run_files(pattern="*"):
+    return sorted(Path("output/runs").glob(f"{pattern}.pt"))

@@ -1,0 +1,228 @@
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.envs.classic_control import CartPoleEnv
+from pytest import approx
+from torch import nn
+from torch.distributions import Categorical
+
+from reinforce_lab.play import kernel
+from reinforce_lab.play.actors import CompiledActor
+from reinforce_lab.play.rollouts import OTHER_ENV, OTHER_LOOP, OTHER_PHYSICS, OTHER_POLICY
+
+from helpers import rollouts_for, small_settings
+
+
+@pytest.mark.parametrize("edge", [0, 2], ids=["track", "angle"])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_step_matches_gymnasium_on_both_sides_of_each_failure_edge(edge, side):
+    rng, env, outcomes = np.random.default_rng(0), gym.make("CartPole-v1").unwrapped, set()
+    for _ in range(300):
+        state, action = rng.uniform(-1, 1, 4) * [2, 2, 0.1, 2], int(rng.integers(2))
+        state[edge] = side * (2.4 if edge == 0 else 0.2094) + rng.uniform(-0.03, 0.03)
+        env.reset()
+        env.state = state.copy()
+        terminated = env.step(action)[2]
+        assert kernel.cartpole_step(state, action, state) == terminated
+        assert state == approx(env.state, abs=1e-12)
+        outcomes.add(terminated)
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"max_episode_steps": limit} for limit in (1, 15, 500)]
+    + [{"env": "Pendulum-v1", "max_episode_steps": 150, "scaling": how} for how in ("auto", "none")]
+    + [{"env": env} for env in ("FrozenLake-v1", "toy_envs:Pair-v0", "toy_envs:Switches-v0")],
+    ids=str,
+)
+def test_all_paths_play_the_same_episodes_to_the_last_reward(changes):
+    plain, *quick = (
+        rollouts_for(small_settings(rollout=path, hidden=20, **changes), opinionated=True)
+        for path in ("torch", "auto", "gymnasium")
+    )
+    count = 2 if "scaling" in changes else 20
+    expected = plain.play(count)
+    for rollouts in quick:
+        for ours, theirs in zip(rollouts.play(count), expected, strict=True):
+            assert ours.rewards == approx(theirs.rewards, abs=1e-2)
+            assert (ours.score, ours.terminated) == (approx(theirs.score, 1e-3), theirs.terminated)
+            assert ours.actions.numpy() == approx(theirs.actions.numpy(), abs=1e-2)
+            assert ours.states.numpy() == approx(theirs.states.numpy(), abs=1e-2)
+        assert rollouts.compiled
+    assert (quick[0].ahead, quick[1].ahead, plain.compiled) == ("env" not in changes, False, None)
+
+
+def test_a_balancing_policy_is_stopped_at_500_steps():
+    rollouts = rollouts_for(small_settings(hidden=2, scaling="none"))
+    gains = 1e4 * torch.tensor([0.1, 0.5, 10, 2])
+    weights = torch.stack([-gains, gains]), torch.eye(2), torch.eye(2)
+    with torch.no_grad():  # in place, as an optimiser would: the kernel must see it
+        for layer, weight in zip(rollouts.policy.net[::2], weights, strict=True):
+            layer.weight.copy_(weight)
+            layer.bias.zero_()
+    (episode,) = rollouts.play()
+    assert (episode.rewards, episode.terminated, rollouts.note) == ([1] * 500, False, "")
+
+
+@pytest.mark.parametrize("width", [3, 37])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        *(kind() for kind in (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.SiLU, nn.GELU, nn.Identity)),
+        *(nn.GELU("tanh"), nn.ELU(0.7), nn.LeakyReLU(0.2), "LayerNorm"),
+    ],
+    ids=str,
+)
+def test_the_compiled_network_matches_torch(layer, width):
+    torch.manual_seed(0)
+    if layer == "LayerNorm":
+        layer = nn.LayerNorm(width)
+        nn.init.normal_(layer.weight), nn.init.normal_(layer.bias)
+    hidden = nn.Sequential(nn.Linear(width, width, bias=False), layer)
+    net = nn.Sequential(nn.Linear(4, width), layer, hidden, hidden, nn.Linear(width, 2))
+    actor = CompiledActor(net, rollouts_for(small_settings()).task, None)
+    actor.refresh()
+    for state in torch.randn(20, 4) * torch.logspace(-1, 1.5, 20)[:, None]:
+        outputs = kernel.network(actor.table, actor.numbers, state.numpy(), actor.scratch)
+        assert outputs == approx(net(state).detach().numpy(), abs=2e-5)
+
+
+def test_each_action_gets_its_share_of_the_draws():
+    logits = np.log(np.float32([0.2, 0.5, 0.3])) + 200
+    chosen = [kernel.choose(logits, (draw + 0.5) / 100) for draw in range(100)]
+    assert [action for action, _ in chosen] == [0] * 20 + [1] * 50 + [2] * 30
+    assert chosen[0][1] == approx(np.log(0.2), abs=1e-4)
+
+
+def test_an_episodes_draws_do_not_depend_on_how_long_the_earlier_ones_lasted():
+    short, long = (
+        rollouts_for(small_settings(max_episode_steps=limit, rollout="gymnasium")).play(5)
+        for limit in (6, 500)
+    )
+    for cut, whole in zip(short, long, strict=True):
+        assert cut.actions.equal(whole.actions[:6])
+
+
+# ---- Edits: each must give the plain way's run ----
+
+
+def tanh(script):
+    class Policy(script.Policy):
+        def __init__(self, task, settings):
+            super().__init__(task, settings)
+            self.net[1] = self.net[3] = nn.Tanh()
+
+    script.Policy = Policy
+
+
+def late_temperature(script):
+    class Policy(script.Policy):
+        def forward(self, states):
+            late = self.standardize.moments[0, 0] > 200
+            return Categorical(logits=super().forward(states).logits * (30 if late else 1))
+
+    script.Policy = Policy
+
+
+def own_sampling(script):
+    class Stubborn(Categorical):
+        def sample(self):
+            return super().sample() * 0
+
+    class Policy(script.Policy):
+        def forward(self, states):
+            return Stubborn(logits=super().forward(states).logits)
+
+    script.Policy = Policy
+
+
+def edited_loop(choose=lambda policy, state: policy(state).sample(), pay=lambda reward, _: reward):
+    def edit(script):
+        def play_episode(env, policy):
+            (state, _), steps = env.reset(), []
+            while True:
+                action = choose(policy, state)
+                after, reward, terminated, truncated, _ = env.step(action)
+                steps.append((state, action, pay(reward, after)))
+                if terminated or truncated:
+                    return tuple(map(list, zip(*steps, strict=True)))
+                state = after
+
+        script.play_episode = play_episode
+
+    return edit
+
+
+def edited_env(change):
+    def edit(script):
+        make = script.make_env
+        script.make_env = lambda *given: change(env := make(*given)) or env
+
+    return edit
+
+
+def rarely_random(policy, state):
+    action = policy(state).sample()
+    return 1 - action if random.random() < 0.01 else action
+
+
+EDITS = {
+    "tanh": (tanh, ""),
+    "late temperature": (late_temperature, OTHER_POLICY),
+    "own sampling": (own_sampling, OTHER_POLICY),
+    "greedy loop": (edited_loop(lambda policy, state: policy(state).probs.argmax()), OTHER_LOOP),
+    "rarely random": (edited_loop(rarely_random), OTHER_LOOP),
+    "blinded": (edited_loop(lambda policy, state: policy(state * 0).sample()), OTHER_LOOP),
+    "shaped": (edited_loop(pay=lambda reward, state: reward - 9 * (state[2] > 0.1)), ""),
+    "moon": (edited_env(lambda env: setattr(env.unwrapped, "gravity", 1.6)), OTHER_PHYSICS),
+    "short track": (
+        edited_env(lambda env: setattr(env.unwrapped, "x_threshold", 0.1)),
+        OTHER_PHYSICS,
+    ),
+    "wrapper": (edited_env(lambda env: gym.wrappers.ClipReward(env, 0, 0.5)), OTHER_ENV),
+}
+
+
+@pytest.mark.parametrize(("edit", "note"), EDITS.values(), ids=EDITS)
+def test_an_edit_takes_effect_and_leaving_the_fast_path_is_said_once(script, capsys, edit, note):
+    def run(path):
+        return script.train(small_settings(episodes=25, lr=0.02, rollout=path), "baseline", 0)
+
+    unedited = run("auto")
+    edit(script)
+    plain, quick = run("torch"), run("auto")
+    assert quick.curves["return"].tolist() == plain.curves["return"].tolist()
+    assert quick.curves["loss"] == approx(plain.curves["loss"], rel=1e-4)
+    assert quick.curves["loss"] != approx(unedited.curves["loss"], rel=1e-4)
+    assert (quick.note, capsys.readouterr().err.strip()) == (note, note)
+
+
+def test_a_policy_with_dropout_plays_the_plain_way(script):
+    rollouts = rollouts_for(small_settings(), opinionated=True)
+    rollouts.policy.net.insert(2, nn.Dropout())
+    rollouts.play(3)
+    assert (rollouts.ahead, rollouts.compiled, rollouts.note) == (False, None, OTHER_POLICY)
+
+
+def test_physics_that_change_in_mid_run_take_effect():
+    rollouts = rollouts_for(small_settings())
+    assert len(rollouts.play()[0].rewards) > 1
+    rollouts.env.unwrapped.x_threshold = 0
+    assert len(rollouts.play()[0].rewards) == 1
+
+
+def test_a_patched_step_takes_effect_however_rarely_it_acts(monkeypatch):
+    rollouts, step = rollouts_for(small_settings()), CartPoleEnv.step
+    rollouts.play()
+    monkeypatch.setattr(CartPoleEnv, "step", lambda env, action: step(env, action))
+    rollouts.play()
+    assert rollouts.note == OTHER_ENV
+
+
+def test_the_kernel_compiles_where_it_cannot_keep_a_cache(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert kernel.compiled(lambda x: 2 * x)(4) == 8

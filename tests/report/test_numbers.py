@@ -1,0 +1,215 @@
+"""Every number that users read, from small made-up runs whose answers are known."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+from pytest import approx
+
+from reinforce_lab import figures
+from reinforce_lab.errors import BadInput
+from reinforce_lab.measure.audit import Finding
+from reinforce_lab.report import folders, table
+from reinforce_lab.report.summary import Audit, Results
+
+from helpers import made_up_run
+
+T_OF_TWO = 12.706  # the 97.5% point with one degree of freedom
+
+
+@pytest.fixture
+def results():
+    def noise(grad, loss):
+        return {"grad_variance": grad, "loss_variance": loss}
+
+    runs = {
+        "vanilla": [
+            made_up_run("vanilla", 0, [8, 4, 0, 4], **noise([10, 20, 30], [1, 2, 3])),
+            made_up_run("vanilla", 1, [2, 6, 10, 6], **noise([40, 60, 80], [5, 6, 7])),
+        ],
+        "baseline": [
+            made_up_run(
+                "baseline", 0, [2, 8, 14, 16], [20] * 4, [1, 0.1], **noise([1, 2, 9], [7] * 3)
+            ),
+            made_up_run(
+                "baseline", 1, [9, 5, 3, 3], [5] * 4, [0.8, 0.3], **noise([3, 6, 9], [9] * 3)
+            ),
+        ],
+    }
+    return Results(runs, {"target_return": 7})
+
+
+def test_the_summary(results):
+    vanilla, baseline = results.summary.values()
+    assert vanilla["final_return"] == {
+        "mean": 5,
+        "low": approx(5 - T_OF_TWO, abs=1e-3),
+        "high": approx(5 + T_OF_TWO, abs=1e-3),
+        "median": 5,
+        "per_seed": [4, 6],
+    }
+    per_seed = {k: v["per_seed"] for k, v in baseline.items() if isinstance(v, dict)}
+    assert per_seed == {
+        "final_return": [10, 5],
+        "difference_from_vanilla": [6, -1],
+        "difference_at_equal_steps": [5 - 4, 5 - 4],  # within 40 steps, and within 20
+        "grad_variance": [4, 6],
+        "loss_variance": [7, 9],
+        "drawdown": [0, 4],
+    }
+    assert vanilla["drawdown"]["per_seed"] == [4, 0]
+    assert (baseline["share_beating_vanilla"], baseline["steps"]) == (0.5, 100)
+    assert (vanilla["target_at"], baseline["target_at"]) == ([None, 3], [3, 2])
+    probes = [(each["episode"], each["variance_ratio"]["per_seed"]) for each in baseline["probe"]]
+    assert probes == [(0, [1, 0.8]), (4, [0.1, 0.3])]
+    assert vanilla["difference_from_vanilla"] is vanilla["share_beating_vanilla"] is None
+
+
+def test_the_final_return_covers_50_episodes_and_solving_takes_100():
+    run = made_up_run("vanilla", 0, list(range(200)))
+    run.reward_threshold = 60
+    results = Results.of(run)
+    assert results.summary["vanilla"]["final_return"]["mean"] == 174.5
+    assert results.summary["vanilla"]["solved_at"] == [111]
+    assert table.row(results, "vanilla")["solved"] == "1/1"
+
+
+def test_the_table_and_its_verdicts(results):
+    lines = table.report(results).splitlines()
+    assert lines[0] == "CartPole-v1, 4 episodes, 2 seeds"
+    assert [re.split(r"\s{2,}", line) for line in lines[3:5]] == [
+        ["vanilla", "5 [-7.71, 17.7]", "-", "2", "40.0", "1", "4", "-"],
+        ["baseline", "7.5 [-24.3, 39.3]", "-", "2", "5", "0.125", "8", "0.2"],
+    ]
+    assert lines[7:] == [
+        "baseline - vanilla, paired by seed: +2.5 [-42.0, +47.0]: "
+        "these seeds do not separate them.",
+        "  At equal steps: +1 [+1, +1]: baseline ends higher.",
+        "  At equal episodes it is ahead on 1/2 seeds.",
+        "vanilla: the moving average reaches 7 on 1/2 seeds.",
+        "baseline: the moving average reaches 7 on 2/2 seeds, the median seed at episode 2.5.",
+    ]
+
+
+def test_a_ratio_is_marked_where_it_rescales_and_hidden_where_nothing_was_learned(results):
+    results.runs["baseline"][0].probes[-1]["rescales"] = True
+    assert "0.2*" in (report := table.report(results))
+    assert "* Not comparable" in report
+    flat = Results.of([made_up_run(m, 0, [-200] * 4, ratios=[1, 4e-5]) for m in results.runs])
+    assert "nothing to learn from" in (report := table.report(flat))
+    assert "e-05" not in report
+    assert "paired" not in report
+
+
+def test_users_text_stays_text(tmp_path):
+    name = r"=_my|$\bad{$ 50%"
+    results = Results.of([made_up_run(name, 0, [1, -3], ratios=[1, 2])])
+    assert r"| =\_my\|\$\\bad{\$ 50% | -1 |" in table.markdown(results)
+    assert r"=\_my\textbar{}\$\textbackslash{}bad\{\$ 50\% & $-$1 &" in table.latex(results)
+    with (tmp_path / "cells").open("w") as file:
+        folders.write_episodes(file, results)
+    assert f"'{name},0,2,-3," in (tmp_path / "cells").read_text()
+    for draw in figures.returns, figures.probe:
+        assert draw(results)._repr_png_().startswith(b"\x89PNG")
+
+
+def drawn(axes, label):
+    (line,) = (each for each in axes.get_lines() if each.get_label() == label)
+    return line.get_xydata().T.tolist()
+
+
+def test_the_return_figure(results):
+    by_episode, by_step, at_end = figures.returns(results).axes
+    assert drawn(by_episode, "baseline") == [[1, 2, 3, 4], [5.5, 6, 7.5, 9]]
+    assert by_episode.get_lines()[0].get_ydata().tolist() == [8, 6, 2, 2]
+    assert drawn(by_episode, "target (7)")[1] == [7, 7]
+    assert by_step.get_lines()[3].get_xydata().T.tolist() == [[20, 40, 60, 80], [2, 5, 11, 15]]
+    assert by_step.get_lines()[2].get_xydata()[[0, -1]].tolist() == [[10, 5], [40, 5]]
+    assert at_end.collections[1].get_offsets()[:, 1].tolist() == [10, 5]
+    low, high = by_episode.get_ylim()
+    assert 1 < low < high < 16  # the intervals reach from −24 to 39
+
+
+def test_the_variance_and_probe_figures(results):
+    window, length, frozen = figures.variance(results).axes
+    assert drawn(window, "vanilla") == [[2, 3, 4], [25, 40, 55]]
+    assert length.get_lines()[1].get_ydata().tolist() == [12.5] * 4
+    for axes in frozen, figures.probe(results).axes[0]:
+        assert drawn(axes, "baseline") == [[0, 4], approx([0.9, 0.2])]
+        assert axes.collections[0].get_offsets()[:, 1].tolist() == [1, 0.8, 0.1, 0.3]
+
+
+def test_the_advantage_figure_weighs_seeds_by_their_steps(results):
+    assert figures.advantages(results) is None
+    first, second = results.runs["baseline"]
+    first.probe_sample, second.probe_sample = torch.tensor([[10.0, 2]]), torch.tensor([[2.0, -2]])
+    first.probes[-1]["steps"], first.curves["advantage_mean"] = 6, np.array([5, 0, -5, 10])
+    raw, centred, course = figures.advantages(results).axes
+    assert (raw.get_title(), centred.get_title()) == ("mean 8, sd 3.46", "mean 1, sd 1.73")
+    assert course.get_lines()[0].get_ydata().tolist() == [4, 0, -4, 8]
+
+
+def test_the_scene_marks_the_largest_advantages(results):
+    assert figures.scene(results) is None
+    series = {"returns": [3, 2, 1], "values": [2, -2, 4], "advantages": [1, 4, -3]}
+    scene = {"episode": 4, "halfway": False} | {k: torch.tensor(v) for k, v in series.items()}
+    results.runs["baseline"][0].scene = scene
+    both, gap = figures.scene(results).axes
+    assert (drawn(both, "return G")[1], drawn(both, "baseline b")[1]) == ([3, 2, 1], [2, -2, 4])
+    assert [(text.xy, text.get_text()[:2]) for text in gap.texts] == [
+        ((1, 4), "+4"),
+        ((2, -3), "-3"),
+    ]
+    scene |= {"angle": torch.tensor([0, np.pi / 180, 0]), "map_step": 20}
+    scene |= {"map_states": torch.eye(4)[2:] * np.pi / 18, "map_values": torch.tensor([7.0, 9])}
+    cells, angle, *_ = figures.scene(results).axes
+    assert angle.get_lines()[0].get_ydata() == approx([0, 1, 0])
+    hexagons = cells.collections[0]
+    assert hexagons.get_offsets()[hexagons.get_array().tolist().index(7)].tolist() == approx(
+        [10, 0], abs=1
+    )
+
+
+def test_the_sweep_figures_keep_a_bar_that_crosses_zero_on_the_log_axis(results):
+    other = Results({"vanilla": results.runs["baseline"], "baseline": results.runs["vanilla"]})
+    results.config["lr"], other.config["lr"] = 0.5, 0.1
+    final, falls, noise = figures.sweep("lr", [results, other]).axes
+    assert [label.get_text() for label in final.get_xticklabels()] == ["0.1", "0.5"]
+    for axes, first in (final, [10, 5]), (falls, [0, 4]), (noise, [4, 6]):
+        assert axes.collections[0].get_offsets()[:, 1].tolist() == first
+    bar = noise.get_lines()[0]
+    assert bar.get_ydata() == approx([5 - T_OF_TWO, 5 + T_OF_TWO], abs=1e-3)
+    assert np.isfinite(noise.transData.transform(bar.get_xydata())).all()
+    assert drawn(figures.sweep_curves("lr", [results, other]).axes[0], "vanilla")[1][-1] == 9
+
+
+def test_the_audits_table_and_figure():
+    def finding(scale, squared_tilt, noise, p_tilt):
+        return Finding(scale, squared_tilt, noise, (0.1, 0.07, 2), 0.2, 0.001, 1, p_tilt)
+
+    config = {"env": "A-v0", "methods": ["a"], "episodes": 5, "audit": 80, "batch_episodes": 1}
+    found = {"a": [finding(1, -0.03, 40, 1)], "b": [finding(0.5, 0.09, 8, 0.001)]}
+    audit = Audit(found, config | {"num_seeds": 1})
+    assert [re.split(r"\s{2,}", line) for line in table.audit_report(audit).splitlines()[3:5]] == [
+        ["a", "1 [0.9, 1.1]", "0 [0, 0.2]", "40.0 [38.0, 42.0]", "no bias found", "20%"],
+        ["b", "0.5 [0.4, 0.6]", "0.3 [0.141, 0.4]", "8 [6, 10.0]", "biased", "-"],
+    ]
+    assert drawn(figures.audit(audit).axes[0], "b: biased, scale 0.5") == [[0.3], [8]]
+
+
+def test_runs_with_other_settings_are_not_taken_for_seeds():
+    runs = [made_up_run("vanilla", 0, [1, 2], window=window) for window in (2, 3)]
+    assert list(Results.of(runs).runs) == ["vanilla, window=2", "vanilla, window=3"]
+    with pytest.raises(BadInput, match="differ in their seeds"):
+        Results.of(runs[:1] * 2)
+
+
+def test_figures_follow_the_users_style(results):
+    from matplotlib import rc_context
+
+    with rc_context({"font.size": 20, "axes.facecolor": "black", "figure.figsize": (3, 2)}):
+        figure = figures.returns(results)
+    assert figure.axes[0].xaxis.label.get_size() == 20
+    assert figure.axes[0].get_facecolor() == (0, 0, 0, 1)
+    assert figure.get_figheight() == 2

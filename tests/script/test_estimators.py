@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+from pytest import approx
+
+from reinforce_lab.errors import BadInput
+from reinforce_with_baseline import algorithm, discounted_returns, train
+
+from helpers import episodes_paying, rollouts_for, small_settings
+
+
+def method(name, **changes):
+    settings = small_settings(**changes)
+    return algorithm().method(name)(rollouts_for(settings).task, settings)
+
+
+def weights(name, *rewards, values=None, gamma=1, **changes):
+    returns = [discounted_returns(each, gamma) for each in rewards]
+    values = [torch.tensor(values)] if values else [0 * each for each in returns]
+    batch = episodes_paying(*rewards)
+    return torch.cat(
+        method(name, gamma=gamma, **changes).advantages(batch, returns, values)
+    ).tolist()
+
+
+def test_clock_only_averages_the_episodes_that_reached_each_step():
+    baseline = method("clock-only")
+    baseline.learn([torch.tensor([3.0, 2]), torch.tensor([7.0])], [])
+    assert baseline(torch.zeros(3, 4)).tolist() == [5, 2, 0]
+
+
+def test_leave_one_out_counts_zero_after_an_episodes_end():
+    assert weights("leave-one-out", [1, 2], [5], [0, 4, 0]) == [-1.5, 0, 1.5, 0, 3, 0]
+
+
+def test_grpo_gives_every_step_its_episodes_z_score():
+    assert weights("grpo", [1, 0], [3], [1, 4], gamma=0.5) == approx([-1, -1, 0, 1, 1])
+
+
+def test_standardized_returns_span_the_batch():
+    assert weights("standardized", [2e-9, 1e-9], [5e-9]) == approx([0, -1, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize(("lam", "first"), [(0, -2), (0.5, -1.5), (1, -1)])
+def test_gae_by_hand(lam, first):
+    assert weights("gae", [1, 4], values=[4.0, 2], gamma=0.5, gae_lambda=lam) == [first, 2]
+
+
+@pytest.mark.parametrize("name", ["grpo", "standardized"])
+@pytest.mark.parametrize("rewards", [[[3]], [[0.1], [0.1], [0.1]], [[0], [0]]])
+def test_nothing_to_compare_gives_no_weight(name, rewards):
+    assert weights(name, *rewards) == approx([0] * len(rewards), abs=1e-6)
+
+
+@pytest.mark.parametrize("name", algorithm().methods)
+def test_every_method_copes_with_a_last_batch_of_one(name):
+    run = train(small_settings(episodes=5, batch_episodes=2), name, 0)
+    assert run.curves["update_episode"].tolist() == [2, 4, 5]
+    assert np.isfinite(run.curves["loss"]).all()
+    assert any(probe["rescales"] for probe in run.probes) == (
+        name in ("grpo", "standardized", "gae")
+    )
+
+
+@pytest.mark.parametrize("name", ["leave-one-out", "grpo"])
+def test_a_method_that_needs_a_batch_is_refused_by_name(name):
+    with pytest.raises(BadInput, match=f"{name}.*--batch-episodes"):
+        train(small_settings(), name, 0)

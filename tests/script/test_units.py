@@ -1,0 +1,74 @@
+"""Units do not matter."""
+
+import numpy as np
+import pytest
+import torch
+from pytest import approx
+
+from reinforce_lab.play.scaling import IntoBox, Standardize
+from reinforce_with_baseline import train
+
+from helpers import rollouts_for, toy
+
+
+def returns(name, method="baseline", episodes=40, seed=0, **kwargs):
+    settings = toy(name, episodes=episodes, hidden=64, probe_episodes=0, env_kwargs=kwargs)
+    return train(settings, method, seed).curves["return"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("method", ["vanilla", "constant", "baseline"])
+@pytest.mark.parametrize("name", ["Cue", "Dial"])
+def test_other_units_give_the_same_episodes(name, method, seed):
+    rng = np.random.default_rng(seed)
+    unit, pay, width = 10 ** rng.uniform(-8, 8, 3)
+    zero, low = rng.uniform(-100, 100, 2) * [unit, width]
+    units = {"readings": (zero - unit, zero + unit), "pay": pay}
+    units |= {"low": np.float32(low), "high": np.float32(low + width)} if name == "Dial" else {}
+    expected = returns(name, method, seed=seed)
+    assert returns(name, method, seed=seed, **units) / pay == approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "kwargs", "floor"),
+    [
+        ("Cue", {"readings": (15, 25)}, 4.8),
+        ("Cue", {"pay": 1e-4}, 4.8e-4),
+        ("Pixels", {}, 4.8),
+        ("Dial", {"low": 5, "high": 35}, 3.85),  # the first policy earns 3.6
+        ("Pair", {}, 4.7),
+        ("Switches", {}, 4.8),
+    ],
+)
+def test_easy_tasks_are_learned_with_the_defaults(name, kwargs, floor):
+    assert returns(name, episodes=400, **kwargs)[-50:].mean() > floor
+
+
+def test_standardising_matches_numpy_and_spares_flags_and_constants():
+    layer = Standardize(rollouts_for(toy("Nested")).task)  # 4 one-hot, 2 flags and 2 readings
+    states = torch.tensor(np.random.default_rng(0).normal(1e3, 5, (50, 8))).float()
+    states[:, :6], states[:, 7] = states[:, :6] > 1e3, 0.1
+    assert not layer(states)[:, 6:].any()
+    for part in states.split(7):
+        layer.observe(part)
+    readings = states[:, 6].double().numpy()
+    assert layer(states)[:, 6].numpy() == approx(
+        (readings - readings.mean()) / readings.std(), abs=1e-4
+    )
+    assert layer(states)[:, :6].equal(states[:, :6])
+    assert layer(states + 1e4)[0, 6:].tolist() == [10, 0]
+
+
+def test_a_mean_stays_near_a_bounded_box_and_is_free_in_an_open_one():
+    task = rollouts_for(toy("Aim")).task
+    box = type(task.action_space)(
+        np.float32([5, 2, -np.inf, 3]), np.float32([35, np.inf, np.inf, 3])
+    )
+    layer = IntoBox(type(task)(**vars(task) | {"action_space": box}))
+    assert layer(torch.zeros(4)).tolist() == [20, 3, 0, 3]
+    assert layer(torch.full([4], 99.0)).tolist() == [50, 102, 99, 5]
+
+
+def test_the_probe_leaves_the_statistics_alone():
+    run = train(toy("Cue", probe_episodes=5), "baseline", 0)
+    assert run.policy["standardize.moments"][0].tolist() == [20, 20]
