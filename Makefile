@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench figures
 
 run: $(READY)
 	$(BIN)/python reinforce_with_baseline.py
@@ -18,6 +18,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed
+
+figures: $(READY)
+	$(BIN)/python -m benchmarks.figures
 
 $(READY): requirements.txt requirements-dev.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

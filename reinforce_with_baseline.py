@@ -22,15 +22,9 @@ from torch.distributions import Categorical, Distribution, Independent, Normal
 
 from reinforce_lab.measure.run import Algorithm, Run
 from reinforce_lab.measure.session import Session, restore_networks
-from reinforce_lab.play import environments
+from reinforce_lab.play import environments, scaling
 from reinforce_lab.play.rollouts import Episode
-from reinforce_lab.play.scaling import (
-    IntoBox,
-    Standardize,
-    linear_layers,
-    observe,
-    shrink_last_layer,
-)
+from reinforce_lab.play.scaling import IntoBox, Standardize, linear_layers, shrink_last_layer
 from reinforce_lab.play.spaces import Task
 from reinforce_lab.settings import POSITIVE, Range
 
@@ -42,7 +36,7 @@ class Settings:
     env: str = "CartPole-v1"  # any Gymnasium id, or module:Name-v0 for your own
     episodes: Annotated[int, Range(1, 10**6)] = 500  # per run
     gamma: Annotated[float, Range(0, 1)] = 0.99  # discount factor
-    lr: Annotated[float, POSITIVE] = 1e-3  # the policy's learning rate
+    lr: Annotated[float, POSITIVE] = 1e-3  # the policy's first learning rate
     value_lr: Annotated[float | None, POSITIVE] = None  # the critic's; None follows --lr
     hidden: Annotated[int, Range(1, 4096)] = 128  # width of the policy's hidden layers
     value_hidden: Annotated[int, Range(1, 4096)] = 128  # width of the critic's
@@ -258,13 +252,13 @@ class TimeAwareValue(StateValue):
 
     def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
         """From the last ten episodes, whose steps vary more than any one episode's do."""
-        for states, g in zip(self.states, returns, strict=True):
-            self.recent.append(np.column_stack([states, self.time_left[: len(g)], g.numpy()]))
+        for states, g in zip(self.states, map(Tensor.numpy, returns), strict=True):
+            self.recent.append(np.column_stack([states, self.time_left[: len(g)], g]))
         rows = np.concatenate(self.recent, dtype=np.float32)
         time_left, g = rows[:, -2].astype(float), rows[:, -1].astype(float)
-        slope = np.mean(g * time_left) / np.mean(time_left**2)  # by least squares
+        slope = (g * time_left).sum() / (time_left**2).sum()  # by least squares
         rest = g - slope * time_left
-        spread = math.sqrt(np.mean(rest**2))
+        spread = math.sqrt((rest**2).sum() / len(rest))
         self.slope.fill_(slope)
         if self.spread.fill_(spread if spread > 1e-6 * abs(slope) else 0):  # more than rounding
             drawn = np.random.randint(len(rows), size=min(128, len(rows)))
@@ -326,8 +320,7 @@ def update(
     estimate.loss.backward()
     optimizer.step()
 
-    observe([policy, baseline], batch)  # last: b_t must not depend on the episode it is used on
-    baseline.observe(batch)
+    baseline.observe(batch)  # last: b_t must not depend on the episode it is used on
     baseline.learn(estimate.returns, estimate.values)
     return estimate
 
@@ -336,15 +329,15 @@ def update(
 
 
 def make_optimizer(policy: Policy, settings: Settings) -> torch.optim.Optimizer:
-    """Adam, with two habits that keep a policy from collapsing. Every method gets the same."""
+    """Adam, with habits that keep a policy from collapsing. Every method gets the same."""
     if settings.scaling == "none":
         return torch.optim.Adam(policy.parameters(), settings.lr, fused=True)
-    # With an eps that is tiny beside any gradient, the size of the rewards does not matter.
-    optimizer = torch.optim.Adam(policy.parameters(), 2 * settings.lr, eps=1e-20, fused=True)
-    later_layers, clock = linear_layers(policy)[1:], itertools.count(100)
+    # Less momentum overshoots less. With a tiny eps, the size of the rewards does not matter.
+    optimizer = torch.optim.Adam(policy.parameters(), settings.lr, (0.7, 0.999), 1e-20, fused=True)
+    later_layers, clock = linear_layers(policy)[1:], itertools.count(750)
 
     def before_step(*_: Any) -> None:
-        optimizer.param_groups[0]["lr"] *= math.sqrt(1 - 1 / next(clock))  # --lr at update 300
+        optimizer.param_groups[0]["lr"] *= math.sqrt(1 - 1 / next(clock))  # lr / √(1 + n / 750)
         # ReLUs are never negative, so a row that moves as one shifts the action in all states.
         for gradient in (layer.weight.grad for layer in later_layers):
             if gradient is not None and gradient.shape[1] > 1:
@@ -361,7 +354,9 @@ def train(settings: Settings, method: str, seed: int, on_update: Callable | None
         optimizer = make_optimizer(policy, settings)
         baseline = session.algorithm.method(method)(session.task, settings)
         for batch in session.batches(policy, baseline):  # each episode from `play_episode`
-            session.record(update(policy, optimizer, baseline, batch, settings))
+            estimate = update(policy, optimizer, baseline, batch, settings)
+            scaling.observe([policy, baseline], batch)  # the states' mean and sd
+            session.record(estimate)
         return session.finish()
 
 

@@ -21,7 +21,6 @@ from tqdm import trange
 import reinforce_with_baseline as script
 from benchmarks.machine import cpu_name
 from reinforce_lab import notes
-from reinforce_lab.play.rollouts import Rollouts
 from reinforce_with_baseline import Settings
 
 MAXRSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024  # bytes there, KiB on Linux
@@ -89,8 +88,12 @@ def per_step(seed: int, edit: AbstractContextManager | None = None, **changes: A
 
 
 def in_place_of_relu(layer: Callable[[], nn.Module]) -> AbstractContextManager:
-    """In the policy and in the critic."""
-    return patch.object(script, "nn", type("nn", (), vars(nn) | {"ReLU": staticmethod(layer)}))
+    class Edited(script.Policy):
+        def __init__(self, task: script.Task, settings: Settings) -> None:
+            super().__init__(task, settings)
+            self.net = nn.Sequential(*(layer() if type(x) is nn.ReLU else x for x in self.net))
+
+    return patch.object(script, "Policy", Edited)
 
 
 class Tempered(script.Policy):
@@ -103,9 +106,9 @@ def with_dropout() -> nn.Module:
 
 
 class Stopwatch:
-    """Adds up the time in a class's methods, while it is patched in."""
+    """Adds up the time in some functions, while it is patched in."""
 
-    def __init__(self, owner: type, *names: str) -> None:
+    def __init__(self, owner: Any, *names: str) -> None:
         self.seconds = 0.0
         timed = {name: self.timed(getattr(owner, name)) for name in names}
         self.patch = patch.multiple(owner, **timed)  # type: ignore[call-overload]
@@ -125,7 +128,7 @@ def beside_the_environment(env: str, seed: int) -> tuple[float, float]:
     script.train(Settings(env=env, episodes=2), "baseline", 0)
     own, playing = (
         Stopwatch(type(gym.make(env).unwrapped), "step", "reset"),
-        Stopwatch(Rollouts, "play"),
+        Stopwatch(script, "play_episode"),
     )
     with own.patch, playing.patch:
         start = time.perf_counter()
@@ -150,7 +153,7 @@ def one_round(seed: int, first_release: str) -> dict[str, float]:
     normalised = in_place_of_relu(lambda: nn.Sequential(nn.LayerNorm(128), nn.ReLU()))
     times["LayerNorm"] = per_step(seed, normalised)
     times["temperature"] = per_step(seed, patch.object(script, "Policy", Tempered), episodes=200)
-    times["dropout"] = per_step(seed, in_place_of_relu(with_dropout), episodes=120)
+    times["dropout"] = per_step(seed, in_place_of_relu(with_dropout), episodes=200)
     for env in TASKS:
         times[env], times[f"playing {env}"] = beside_the_environment(env, seed)
     return times
@@ -200,8 +203,8 @@ def main(rounds: int = 3) -> None:
     for name in "temperature", "dropout":
         row(f"a policy with {name} ÷ plain loop", "plain", name)
     for env in TASKS:
-        row(f"time of a step on {env} ÷ a fast-path step", env, "stock")
-        row("the same, playing alone", f"playing {env}", "stock")
+        row(f"a step of play_episode on {env} ÷ a whole fast-path step", f"playing {env}", "stock")
+        row("the same, with its share of the update", env, "stock")
     row("2 episodes and 2 seeds ÷ importing torch and one Adam", "small command", "torch", "s")
     row("default command ÷ plain loop's one seed", "default command", "plain command", "s")
     row("render command ÷ default command", "render", "default command", "s")

@@ -65,6 +65,13 @@ def choices(hint: Any) -> tuple:
     return (False, True) if kind is bool else ()
 
 
+def ranges(hint: Any) -> list[Range]:
+    if isinstance(hint, Range):
+        return [hint]
+    wraps = get_origin(hint) in (Annotated, Union, UnionType)
+    return [each for part in get_args(hint) for each in ranges(part)] if wraps else []
+
+
 def check_value(name: str, value: Any, hint: Any) -> None:
     def require(holds: bool, what: object) -> None:
         if not holds:
@@ -78,8 +85,10 @@ def check_value(name: str, value: Any, hint: Any) -> None:
         require(isinstance(value, Real) and math.isfinite(value), "a finite number")
     if allowed := choices(hint):
         require(value in allowed, " or ".join(str(plain(each)) for each in allowed))
-    for limits in getattr(hint, "__metadata__", ()):
-        require(not isinstance(limits, Range) or value in limits, limits)
+    if get_origin(bare(hint)) is dict:
+        require(isinstance(value, dict), "a dict")
+    for limits in ranges(hint):
+        require(value in limits, limits)
 
 
 def check(settings: Any) -> None:

@@ -23,7 +23,7 @@ from reinforce_lab.command.sweeps import read_sweep
 from reinforce_lab.command.workers import run_all
 from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.audit import BLOCKS, audit_seed
-from reinforce_lab.measure.memory import bytes_needed
+from reinforce_lab.measure.memory import bytes_needed, check_reports
 from reinforce_lab.measure.run import Algorithm
 from reinforce_lab.notes import say, say_once
 from reinforce_lab.report import folders, table
@@ -85,6 +85,8 @@ def run_command(algorithm: Algorithm) -> None:
         options.methods = read_methods(options.methods, algorithm)
         swept, variants = expand_sweep(settings, options)
         experiments = [plan(algorithm, *variant) for variant in variants]
+        runs = options.num_seeds * len(options.methods)
+        check_reports(runs * sum(each.plan.settings.episodes for each in experiments))
         places = [options.output_dir, *(each.options.output_dir for each in experiments)]
         places += [] if options.audit else [folder / "runs" for folder in places[1:]]
         with tidying([prepare_output(folder, folders.file_names(swept)) for folder in places]):
@@ -126,7 +128,8 @@ def plan(algorithm: Algorithm, settings: Any, options: Options) -> Experiment:
     if options.audit:
         if options.audit < (fewest := 8 * settings.batch_episodes):
             raise BadInput(f"--audit needs at least 8 batches to go on, which is {fewest} episodes")
-        planned.memory = bytes_needed(settings, planned.task, count, (count + 1) * (BLOCKS + 4))
+        whole_batch = replace(settings, episodes=max(settings.episodes, settings.batch_episodes))
+        planned.memory = bytes_needed(whole_batch, planned.task, count, (count + 1) * (BLOCKS + 4))
     return Experiment(planned, options)
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,8 @@ def load_players(algorithm: Algorithm, paths: Sequence[Path], flags: Any) -> lis
     players = []
     for path, (run, code, _) in zip(paths, files, strict=True):
         shares_method = sum(other.run.method == run.method for other in files) > 1
+        with suppress(BadInput):  # its module is part of the code, if it is still there
+            algorithm.method(run.method)
         try:
             settings = restore(algorithm.settings_type, run.settings)
             kwargs = settings.env_kwargs | chosen.get("env_kwargs", {})

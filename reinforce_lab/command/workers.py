@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ProcessPoolExecutor, wait
 from typing import Any, TypeVar
 
+import torch
 from tqdm import tqdm
 
 from reinforce_lab.errors import RunFailed
@@ -77,6 +78,7 @@ def run_all(
 def start_worker(*arguments: Any) -> None:
     global assignment
     assignment = arguments
+    torch.set_num_threads(1)  # a fork has none of its parent's threads, and would wait for them
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and kills its workers
 
     def exit_with_parent() -> None:  # after kill -9, nobody else is left to stop this process

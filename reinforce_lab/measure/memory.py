@@ -43,3 +43,12 @@ def bytes_needed(settings: Any, task: Task, critics: int = 1, audit_vectors: int
             f"memory, and the limit is {BUDGET / 1e9:g} GB"
         )
     return total
+
+
+def check_reports(episodes: int) -> None:
+    """The reports hold every run's curves at once."""
+    if episodes > (most := int(BUDGET // 200)):
+        raise BadInput(
+            f"--episodes, --num-seeds, --methods and --sweep make {episodes:,} episodes in all, "
+            f"and the reports have memory for {most:,}"
+        )

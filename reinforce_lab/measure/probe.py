@@ -31,9 +31,9 @@ class Estimator(NamedTuple):
     def look_on(self, policy: nn.Module, batch: list[Episode]) -> None:
         """Let the baseline learn from a batch, with no step for the policy."""
         estimate = self(policy, batch)
-        observe([self.baseline], batch)
         self.baseline.observe(batch)
         self.baseline.learn(estimate.returns, estimate.values)
+        observe([self.baseline], batch)
 
 
 def batch_size(settings: Any) -> int:

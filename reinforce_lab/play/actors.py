@@ -1,6 +1,7 @@
 """What `play_episode` gets as its policy: `actor(state).sample()` draws from the run's stream."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -135,6 +136,8 @@ class CompiledActor:
         self.scratch = torch.empty(3, self.table[:, 1:3].max()).float().numpy()
         self.copies = [(self.numbers[at : at + x.size].reshape(x.shape), x) for at, x in placed]
 
+        pairs = pairwise(leaves(policy))
+        self.relus = [vars(b) for a, b in pairs if (type(a), type(b)) == (nn.Linear, nn.ReLU)]
         self.log_std: Any = getattr(policy, "log_std", None)
         boxes = [layer for layer in leaves(policy) if isinstance(layer, IntoBox)]
         self.unit = boxes[0].first_sd.numpy() if boxes else np.float32(1)
@@ -151,8 +154,22 @@ class CompiledActor:
         if self.task.continuous:
             self.head[:, 0] = np.exp(self.log_std.detach().numpy()) * self.unit
 
+    def policys_own(self, states: Tensor) -> Distribution:
+        """`policy(states)`, with ReLUs that overwrite their inputs, which spares the CPU's cache.
+
+        In a plain stack that changes no number, and any other policy fails the check.
+        """
+        for relu in self.relus:
+            relu["inplace"] = True
+        try:
+            return self.policy(states)
+        finally:
+            for relu in self.relus:
+                relu["inplace"] = False
+
     def start(self) -> None:
         self.log_probs: list[float] = []
+        self.drawn: list[Any] = []
 
     def policy_at(self, state: np.ndarray) -> Self:
         if state.shape != (self.task.state_size,):  # compiled code checks no bounds
@@ -182,4 +199,5 @@ class CompiledActor:
                 row,
             )
         )
-        return self.actions[row, 0] if self.single else self.actions[row]
+        self.drawn.append(self.actions[row, 0] if self.single else self.actions[row])
+        return self.drawn[-1]

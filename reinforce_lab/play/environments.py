@@ -102,19 +102,20 @@ class Referee(gym.Wrapper):
 
     def step(self, action: Any) -> tuple:
         result: Any = self.env.step(action)
-        if not isinstance(result, tuple | list) or len(result) != 5:
+        if not isinstance(result, (tuple, list)) or len(result) != 5:
             old = isinstance(result, tuple | list) and len(result) == 4
             start = OLD_GYM if old else "the environment's step() returns something else, but"
             raise RunFailed(
                 f"{start} step() returns (observation, reward, terminated, truncated, info)"
             )
-        self.score += as_reward(result[1])
-        return tuple(result)
+        observation, reward, terminated, truncated, info = result
+        self.score += (reward := as_reward(reward))
+        return observation, reward, terminated, truncated, info
 
 
 def as_reward(reward: Any) -> float:
     try:
-        number = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
+        number = float(reward if isinstance(reward, (float, int)) else np.asarray(reward).item())
     except (TypeError, ValueError):
         raise RunFailed(f"the reward must be one number, not {reward!r}") from None
     if not math.isfinite(number):

@@ -32,7 +32,7 @@ def compiled(function: Callable) -> Any:
         return njit(**options)(function)
 
 
-# ---- States ----
+# ---- States and actions ----
 
 
 @compiled
@@ -41,6 +41,14 @@ def all_finite(state: ndarray) -> bool:
     for value in state:
         total += value * ZERO
     return bool(total == 0)
+
+
+@compiled
+def clipped(sample: ndarray, low: ndarray, high: ndarray) -> ndarray:
+    action = np.empty_like(low)
+    for i in range(len(low)):
+        action[i] = min(max(sample[i], low[i]), high[i])
+    return action
 
 
 @compiled
@@ -200,7 +208,7 @@ def network(table: ndarray, numbers: ndarray, state: ndarray, scratch: ndarray) 
     return x
 
 
-# ---- Actions ----
+# ---- Sampling ----
 
 
 @compiled

@@ -59,6 +59,8 @@ class Rollouts:
         self._seed_env()
         self.torch_actor = TorchActor(policy, self.stream.rng, greedy)
         self.note = ""
+        # Computed ahead in torch, its numbers are its own, though no second call repeats them.
+        self.has_dropout = any(isinstance(layer, nn.Dropout) for layer in policy.modules())
         self.ahead = path == "auto" and not greedy  # whether CartPole is computed ahead
         self.compiled: CompiledActor | None = None
         if path != "torch" and not greedy:
@@ -112,9 +114,10 @@ class Rollouts:
             claimed.append(log_probs)
 
         # One forward pass serves both the loss and the check.
-        pi = self.policy(joined([episode.states for episode in batch]))
+        forward = self.compiled.policys_own if self.compiled else self.policy
+        pi = forward(joined([episode.states for episode in batch]))
         log_probs = pi.log_prob(joined([episode.actions for episode in batch]))
-        if self.ahead or self.compiled:
+        if self.compiled or (self.ahead and not self.has_dropout):
             ours, theirs = np.concatenate(claimed), log_probs.detach().numpy()
             tolerance = TOLERANCE * batch[0].actions[0].numel()
             close = ours.shape == theirs.shape and not np.abs(ours - theirs).max() > tolerance
@@ -153,6 +156,9 @@ class Rollouts:
         if self.compiled:
             self.compiled.start()
             played = self._try_loop(self.view, self.compiled.policy_at)
+            drawn = self.compiled.drawn
+            if len(played[1]) != len(drawn) or not all(map(is_, played[1], drawn)):
+                raise Mismatch(OTHER_LOOP)
         else:
             with torch.inference_mode():
                 played = self.loop(self.view, self.torch_actor)

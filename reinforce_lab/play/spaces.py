@@ -107,7 +107,7 @@ def encoder(space: Space) -> Callable[[Any], np.ndarray]:
     start, count = int(space.start), int(space.n)
 
     def one_hot(seen: Any) -> np.ndarray:
-        if not (isinstance(seen, int | np.integer) and 0 <= int(seen) - start < count):
+        if not (isinstance(seen, (int, np.integer)) and 0 <= int(seen) - start < count):
             return general(seen)
         state = np.zeros(count, np.float32)
         state[int(seen) - start] = 1
@@ -127,7 +127,11 @@ def decoder(space: Any) -> Callable[[Any], Any]:
         return lambda sample: (np.asarray(sample).reshape(shape) + starts).astype(dtype)
     low, high, whole_numbers = space.low, space.high, not np.issubdtype(dtype, np.floating)
 
+    quick = len(shape) == 1 and dtype in (np.float32, np.float64)
+
     def clipped(sample: Any) -> np.ndarray:
+        if quick and type(sample) is np.ndarray and sample.shape == shape:
+            return kernel.clipped(sample, low, high)
         action = np.minimum(np.maximum(np.asarray(sample).reshape(shape), low), high)
         return (action.round() if whole_numbers else action).astype(dtype, copy=False)
 
@@ -152,7 +156,9 @@ class VectorView(gym.Wrapper):
 
     def step(self, action: Any) -> tuple:
         observation, reward, self.terminated, truncated, info = self.env.step(self.decode(action))
-        return self._state(observation), as_reward(reward), self.terminated, truncated, info
+        if type(reward) is not float:
+            reward = as_reward(reward)
+        return self._state(observation), reward, self.terminated, truncated, info
 
     def _state(self, observation: Any) -> np.ndarray:
         state = self.encode(observation)

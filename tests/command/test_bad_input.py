@@ -48,6 +48,7 @@ SHARED = {
 EXPERIMENT = {
     "--num-seeds 0": "--num-seeds",
     "--seed 4294967295": "--num-seeds",
+    "--episodes 1000000 --num-seeds 1000": "memory",
     "--workers 0": "--workers",
     "--sweep lr": "--sweep",
     "--sweep lr 1 2 --sweep gamma 0 1": "twice",

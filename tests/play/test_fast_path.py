@@ -201,11 +201,29 @@ def test_an_edit_takes_effect_and_leaving_the_fast_path_is_said_once(script, cap
     assert (quick.note, capsys.readouterr().err.strip()) == (note, note)
 
 
-def test_a_policy_with_dropout_plays_the_plain_way(script):
-    rollouts = rollouts_for(small_settings(), opinionated=True)
-    rollouts.policy.net.insert(2, nn.Dropout())
-    rollouts.play(3)
-    assert (rollouts.ahead, rollouts.compiled, rollouts.note) == (False, None, OTHER_POLICY)
+@pytest.mark.parametrize("path", ["auto", "torch"])
+def test_dropout_draws_a_new_mask_at_every_step(script, path):
+    class Policy(script.Policy):
+        def __init__(self, task, settings):
+            super().__init__(task, settings)
+            self.net.append(nn.Dropout(0.5))
+            self.net[4].bias.data = torch.tensor([0, 50.0])  # right, or else a toss
+
+    script.Policy = Policy
+    rollouts = rollouts_for(small_settings(rollout=path))
+    batch = rollouts.play(150)
+    assert rollouts.ahead == (path == "auto")
+    assert torch.cat([each.actions[:6] for each in batch]).float().mean() == approx(0.75, abs=0.05)
+    twice_left = [(each.actions[:5] + each.actions[1:6] == 0).float() for each in batch]
+    assert torch.cat(twice_left).mean() == approx(1 / 16, abs=0.03)
+
+
+def test_a_loop_that_picks_other_actions_is_named_on_the_gymnasium_path_too(script):
+    edited_loop(rarely_random)(script)
+    assert (
+        script.train(small_settings(episodes=25, rollout="gymnasium"), "vanilla", 0).note
+        == OTHER_LOOP
+    )
 
 
 def test_physics_that_change_in_mid_run_take_effect():

@@ -200,7 +200,7 @@ def test_short_corridor_shows_no_bias_under_sum_and_bias_under_mean():
     assert samples["baseline", "sum"].var() < 0.6 * samples["vanilla", "sum"].var()
 
 
-def test_the_optimizer_starts_at_twice_the_rate_and_centres_the_later_layers_rows(script):
+def test_the_optimizer_slows_down_and_centres_the_later_layers_rows(script):
     policy = rollouts_for(small_settings()).policy
     optimizer, rates = script.make_optimizer(policy, small_settings(lr=0.01)), []
     for _ in range(301):
@@ -208,6 +208,6 @@ def test_the_optimizer_starts_at_twice_the_rate_and_centres_the_later_layers_row
             weight.grad = torch.arange(float(weight.shape[-1])).expand_as(weight).clone()
         optimizer.step()
         rates.append(optimizer.param_groups[0]["lr"])
-    assert rates == approx(0.02 / np.sqrt(1 + np.arange(301) / 100), rel=0.01)
+    assert rates == approx(0.01 / np.sqrt(1 + np.arange(301) / 750), rel=0.001)
     assert policy.net[0].weight.grad[0].tolist() == [0, 1, 2, 3]
     assert policy.net[2].weight.grad[0].tolist() == (np.arange(8) - 3.5).tolist()

@@ -43,10 +43,9 @@ def returns(runs: Any) -> Figure:
     levels = {"solved": results.reward_threshold, "target": results.config.get("target_return")}
     for (name, level), dashes in zip(levels.items(), ("--", ":"), strict=True):
         if level is not None:
+            style: dict[str, Any] = {**GUIDE, "linestyle": dashes}
             for axes in figure.axes:
-                guide = axes.axhline(level, **GUIDE)
-                guide.set_linestyle(dashes)
-                named([guide], f"{name} ({level:g})")
+                named([axes.axhline(level, **style)], f"{name} ({level:g})")
     by_episode.set_ylabel("Return (undiscounted)")
     parts.count_axis(by_step, "Steps played")
     at_end.set(xticks=[], xlim=(-0.6, len(results.runs) - 0.4))

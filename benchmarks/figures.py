@@ -1,0 +1,32 @@
+"""Rebuild docs/figures, by running the commands that the docs print.
+
+A link to figures/NAME/FILE means output/NAME/FILE, and figures/default/FILE means output/FILE.
+"""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+PAGES = "README.md", "docs/results.md", "docs/estimators.md", "docs/exercises.md"
+
+
+def main() -> None:
+    text = "\n".join(Path(page).read_text(encoding="utf-8") for page in PAGES)
+    links = set(re.findall(r"\((?:docs/)?figures/([\w-]+)/([\w.]+)\)", text))
+    for line in dict.fromkeys(re.findall(r"^python (\w+\.py.*)$", text, re.MULTILINE)):
+        arguments = shlex.split(line, comments=True)
+        if "mine:" not in line:  # the reader's own module
+            print(f"\n$ python {shlex.join(arguments)}", flush=True)
+            resume = ["--resume"] * (arguments[0] == "reinforce_with_baseline.py")
+            subprocess.run([sys.executable, *arguments, *resume], check=True)
+    for folder, name in links:
+        target = Path("docs/figures", folder, name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(Path("output", "" if folder == "default" else folder, name), target)
+
+
+if __name__ == "__main__":
+    main()
