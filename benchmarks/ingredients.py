@@ -17,7 +17,7 @@ from reinforce_lab.measure.statistics import estimate
 from reinforce_lab.play.scaling import IntoBox
 from reinforce_with_baseline import Settings, make_optimizer
 
-TASKS = {"CartPole-v1": (300, 20), "Acrobot-v1": (250, 12), "Pendulum-v1": (1000, 8)}  # and seeds
+TASKS = {"CartPole-v1": (300, 16), "Acrobot-v1": (250, 8), "Pendulum-v1": (800, 6)}  # and seeds
 
 
 def at_a_constant_rate(policy: script.Policy, settings: Settings) -> torch.optim.Optimizer:

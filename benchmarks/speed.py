@@ -209,6 +209,9 @@ def main(rounds: int = 3) -> None:
     row("default command ÷ plain loop's one seed", "default command", "plain command", "s")
     row("render command ÷ default command", "render", "default command", "s")
     growth()
+    six = "vanilla baseline leave-one-out grpo standardized gae"
+    flags = f"--methods {six} --batch-episodes 8 --episodes 200 --audit 10000 --num-seeds 1"
+    print(f"| an audit of six methods on 10,000 episodes, one seed | | {command(flags)[0]:.0f} s |")
 
 
 if __name__ == "__main__":

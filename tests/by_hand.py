@@ -32,7 +32,7 @@ def gradient_by_hand(policy, episode, weights):
                 box.middle.numpy() + 2 * half_width * squashed,
                 half_width * (1 - squashed**2),
             )
-            std = std * 0.6 * half_width
+            std = std * half_width / 2
         z = (actions - mean) / std
         d3, parts = z / std * slope * weights, [((z**2 - 1) * weights).sum(0)]
     d2 = d3 @ w3 * (h2 > 0)

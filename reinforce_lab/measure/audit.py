@@ -152,7 +152,8 @@ def judge(reference: np.ndarray, method: np.ndarray, episode_variance: float) ->
     g_g, m_g, m_m = map(without_noise, (gg, mg, mm))
     scale = m_g / g_g
     m_m = m_m if p_of_zero_mean(mm) <= ALPHA else m_m * math.nan
-    squared_tilt, noise = np.minimum(1 - scale * m_g / m_m, 1), episode_variance / m_m
+    squared_scale = scale**2 - jackknife_error(scale) ** 2  # squaring would add its variance
+    squared_tilt, noise = np.minimum(1 - squared_scale * g_g / m_m, 1), episode_variance / m_m
     errors = np.array([jackknife_error(each) for each in (scale, squared_tilt, noise)])
 
     # A ratio's interval is too narrow where the signal is weak, so a plain difference must agree:

@@ -10,7 +10,7 @@ from reinforce_lab.play.rollouts import Episode
 from reinforce_lab.play.spaces import Task
 
 RECENT_EPISODES = 20
-MAPPED_STATES = 1500
+MAPPED_STATES = 2500
 MAPPED_STEP = 20
 
 
@@ -19,7 +19,7 @@ def is_cartpole(task: Task) -> bool:
 
 
 class Scene:
-    """On CartPole, the first fall once the last 20 episodes average half the step limit.
+    """On CartPole, the first fall once the last 20 episodes average a fifth of the step limit.
 
     Where that never comes, and on other tasks, the last episode.
     """
@@ -33,13 +33,13 @@ class Scene:
         for index, episode in enumerate(batch):
             if self.taken:
                 return
-            halfway = False
+            by_rule = False
             if is_cartpole(self.task):
                 self.recent.append(episode.states)
                 steps = sum(states.shape[0] for states in self.recent)
-                halfway = episode.terminated and steps >= RECENT_EPISODES * self.task.step_limit / 2
-            if halfway or first_number + index == self.last_episode:
-                self.taken = {"episode": first_number + index, "halfway": halfway}
+                by_rule = episode.terminated and steps >= RECENT_EPISODES * self.task.step_limit / 5
+            if by_rule or first_number + index == self.last_episode:
+                self.taken = {"episode": first_number + index, "by_rule": by_rule}
                 for name in ("returns", "values", "advantages"):
                     self.taken[name] = getattr(estimate, name)[index].detach().clone()
                 if self.recent:

@@ -55,7 +55,7 @@ class IntoBox(nn.Module):
         self.middle = nn.Buffer(torch.tensor(middle).float())
         self.half_width = nn.Buffer(torch.tensor(half_width).float())
         self.bounded = nn.Buffer(torch.tensor(bounded))
-        self.first_sd = nn.Buffer(0.6 * self.half_width)  # of the Gaussian, before it learns
+        self.first_sd = nn.Buffer(self.half_width / 2)  # of the Gaussian, before it learns
 
     def forward(self, outputs: Tensor) -> Tensor:
         squashed = kernel.REACH * (outputs / kernel.REACH).tanh()

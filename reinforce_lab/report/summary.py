@@ -192,7 +192,7 @@ def square_root(squares: Estimate) -> Estimate:
     """Taken after the mean over seeds: clipping each seed at zero first would pass for a tilt."""
 
     def root(square: float | None) -> float | None:
-        return None if square is None else math.sqrt(min(max(square, 0), 1))
+        return None if square is None else round(math.sqrt(min(max(square, 0), 1)), 5)
 
     return Estimate(
         mean=root(squares["mean"]),

@@ -44,15 +44,16 @@ def row(results: Results, label: str) -> dict[str, str]:
     ratios = summary["probe"][-1]["variance_ratio"]["per_seed"] if summary["probe"] else []
     ratio = estimate([each for each, same in zip(ratios, flat, strict=False) if not same])["median"]
     comparable = plain and variance is not None and not flat.all()
+    mark = "*" if summary["rescales"] else ""
     return {
         "method": label,
         results.final_label: with_interval(summary["final_return"]),
         "solved": f"{solved}/{len(flat)}" if solvable else MISSING,
         "drawdown": number(summary["drawdown"]["mean"]),
         "grad var": number(variance),
-        "vs vanilla": number(variance / plain if comparable else None),
+        "vs vanilla": number(variance / plain) + mark if comparable else MISSING,
         "loss var": number(summary["loss_variance"]["mean"]),
-        "probe ratio": number(ratio) + "*" * (summary["rescales"] and ratio is not None),
+        "probe ratio": MISSING if ratio is None else number(ratio) + mark,
     }
 
 
@@ -96,7 +97,7 @@ def contents(results: Results) -> tuple[str, Rows, list[str], list[str]]:
         notes.append("Means over seeds, [95% interval]. Probe ratio: the median, after training.")
     if any(0 <= float(each["probe ratio"].strip("*-") or 1) < 1e-9 for each in rows):
         notes.append("Below 1e-9 only rounding is left: the clock predicts every return exactly.")
-    if any(each["probe ratio"].endswith("*") for each in rows):
+    if any(each["rescales"] for each in results.summary.values()):
         notes.append(
             "* Not comparable: it rescales the gradient, and so its variance. See --audit."
         )

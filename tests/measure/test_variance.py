@@ -128,10 +128,12 @@ def test_a_probe_keeps_a_fair_sample_in_flat_memory():
     assert sample.rows.mean() == approx(49.5, abs=2)
 
 
-def test_the_scene_is_the_first_fall_once_episodes_last_half_the_limit():
-    run = train(small_settings(episodes=150, lr=0.01, max_episode_steps=80), "baseline", 0)
+def test_the_scene_is_the_first_fall_once_episodes_last_a_fifth_of_the_limit():
+    run = train(small_settings(episodes=150, lr=0.01, max_episode_steps=200), "baseline", 0)
     steps, scene = run.curves["steps"], run.scene
-    due = [n for n in range(1, 151) if steps[max(n - 20, 0) : n].sum() >= 800 and steps[n - 1] < 80]
+    due = [
+        n for n in range(1, 151) if steps[max(n - 20, 0) : n].sum() >= 800 and steps[n - 1] < 200
+    ]
     assert scene["episode"] == due[0]
     assert scene["returns"].numpy() == approx(summed_returns([1] * steps[due[0] - 1], 0.99))
     assert scene["advantages"].mean().item() == approx(

@@ -81,10 +81,10 @@ def test_a_normalising_wrappers_statistics_reach_the_probe_and_the_replay(render
 
     train(toy("Normalized"), "constant", 0, watch)
     assert pairs[2][1]["mean"].tolist() == pairs[1][0]["mean"].tolist()
-    result = render(
-        "--env toy_envs:Normalized-v0 --episodes 200 --methods baseline --greedy --replays 8"
-    )
-    assert "mean return 5\n" in result.stdout
+    render("--env toy_envs:Normalized-v0 --episodes 200 --methods baseline --replays 1")
+    for seed in range(6):  # a fresh wrapper would show the first reading as zero, whichever it is
+        result = render(f"--greedy --replays 1 --seed {seed} --policy", str(run_files()[0]))
+        assert "mean return 5\n" in result.stdout
 
 
 def test_no_second_environment_is_open_while_the_probe_is_off(experiment):

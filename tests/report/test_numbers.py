@@ -153,7 +153,7 @@ def test_the_advantage_figure_weighs_seeds_by_their_steps(results):
 def test_the_scene_marks_the_largest_advantages(results):
     assert figures.scene(results) is None
     series = {"returns": [3, 2, 1], "values": [2, -2, 4], "advantages": [1, 4, -3]}
-    scene = {"episode": 4, "halfway": False} | {k: torch.tensor(v) for k, v in series.items()}
+    scene = {"episode": 4, "by_rule": False} | {k: torch.tensor(v) for k, v in series.items()}
     results.runs["baseline"][0].scene = scene
     both, gap = figures.scene(results).axes
     assert (drawn(both, "return G")[1], drawn(both, "baseline b")[1]) == ([3, 2, 1], [2, -2, 4])
@@ -213,3 +213,12 @@ def test_figures_follow_the_users_style(results):
     assert figure.axes[0].xaxis.label.get_size() == 20
     assert figure.axes[0].get_facecolor() == (0, 0, 0, 1)
     assert figure.get_figheight() == 2
+
+
+def test_mere_rounding_does_not_stretch_a_log_axis(results):
+    for run in results.runs["baseline"]:
+        run.probes[-1]["variance_ratio"] = 1e-15
+    axes = figures.probe(results).axes[0]
+    assert drawn(axes, "baseline")[1] == approx([0.9, 1e-5])
+    axes.figure.draw_without_rendering()
+    assert "≤10⁻⁵" in [label.get_text() for label in axes.get_yticklabels()]

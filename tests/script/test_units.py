@@ -29,6 +29,11 @@ def test_other_units_give_the_same_episodes(name, method, seed):
     assert returns(name, method, seed=seed, **units) / pay == approx(expected, rel=0.01)
 
 
+@pytest.mark.parametrize("pay", [1e-12, 1e12])
+def test_even_extreme_rewards_give_the_same_episodes(pay):
+    assert returns("Cue", pay=pay) / pay == approx(returns("Cue"))
+
+
 @pytest.mark.parametrize(
     ("name", "kwargs", "floor"),
     [

@@ -17,12 +17,13 @@ def audit(result: Audit) -> Figure:
     config = result.config
     caption = (
         f"{plural(config['audit'], 'fresh episode')} in batches of {config['batch_episodes']}, "
-        f"{plural(config['num_seeds'], 'seed')}. Marks: means. Bars: 95% intervals, as far as the "
-        "axes go. Lower is quieter; further left is truer to the policy gradient."
+        f"{plural(config['num_seeds'], 'seed')}. Marks: means. Bars: 95% intervals. "
+        "Lower is quieter; further left is truer to the policy gradient."
     )
-    figure = parts.page(audit_title(result), caption, width=1.6, height=1.1)
-    axes, noises, tilts = figure.subplots(), [], [0.1]
-    for method, colour in colours({name: name for name in result.findings}).items():
+    figure = parts.page(audit_title(result), caption, width=2, height=1.1)
+    axes, beside = figure.subplots(1, 2, sharey=True, width_ratios=[3, 1.3])
+    noises, tilts = [], [0.1]
+    for index, (method, colour) in enumerate(colours({k: k for k in result.findings}).items()):
         found = result.summary(method, within_seed=True)
         tilt, noise, scale = found["tilt"], found["noise"], number(found["scale"]["mean"])
         point = ([], []) if noise["mean"] is None else ([tilt["mean"]], [noise["mean"]])
@@ -32,7 +33,8 @@ def audit(result: Audit) -> Figure:
         parts.named(
             mark, f"{method}: {found['verdict']}" + f", scale {scale}" * (scale not in ("-", "1"))
         )
-        noises += point[1]
+        parts.dots(beside, index, noise, colour, 0.5)  # as unbiased methods lie on one line
+        noises += [*point[1], *noise["per_seed"]]
         tilts += point[0]
         if noise["low"] is not None and tilt["low"] is not None:
             axes.plot([tilt["low"], tilt["high"]], point[1] * 2, color=colour)
@@ -43,5 +45,8 @@ def audit(result: Audit) -> Figure:
     parts.log_scale(axes, [noises], "These episodes cannot tell the gradient from zero.")
     axes.set_xlabel("Tilt: the sine of the angle to the true gradient")
     axes.set_ylabel("Noise: episodes until variance = ‖mean‖²")
+    beside.set(
+        xticks=[], xlim=(-0.7, len(result.findings) - 0.3), xlabel="Side by side, with seeds"
+    )
     parts.legend(figure, axes)
     return figure

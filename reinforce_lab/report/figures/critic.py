@@ -82,9 +82,11 @@ def scene(runs: Any) -> Figure | None:
     label = max(able, key=lambda each: "map_values" in firsts[each].scene)
     run, colour = firsts[label], colours_of(results)[label]
     shown = {name: np.asarray(value) for name, value in run.scene.items()}
-    rule = f"the first fall once the last {RECENT_EPISODES} episodes average half the time limit"
+    rule = (
+        f"the first fall once the last {RECENT_EPISODES} episodes average a fifth of the time limit"
+    )
     caption = f"{label}, seed {run.seed}, training episode {run.scene['episode']}: "
-    caption += f"{rule if run.scene['halfway'] else 'the last one'}."
+    caption += f"{rule if run.scene['by_rule'] else 'the last one'}."
     mapped = "map_values" in shown
     if mapped:
         caption += f" Map cells: means over states from the last {RECENT_EPISODES} episodes."

@@ -39,7 +39,7 @@ def page(title: str, caption: str, width: float = 2, height: float = 1) -> Page:
     """The size is in units of the style's own."""
     size = np.multiply(rcParams["figure.figsize"], [width, height])
     figure = Page(figsize=tuple(size), layout="constrained")
-    letters = int(150 * size[0] / rcParams["font.size"])
+    letters = int(155 * size[0] / rcParams["font.size"])
     lines = textwrap.wrap(as_text(title), int(0.7 * letters))
     figure.suptitle("\n".join(lines), fontsize="large")
     figure.supxlabel(textwrap.fill(as_text(caption), letters), fontsize="small", alpha=0.75)
@@ -86,6 +86,24 @@ def log_scale(axes: Axes, values: Sequence[Any], otherwise: str, which: str = "y
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,), numticks=9))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(short))
+
+
+def floor_of(values: Sequence[Any]) -> float:
+    """Where to draw values that are mere rounding, so that they do not stretch a log axis."""
+    numbers = np.concatenate([np.array(each, float) for each in values], axis=None)
+    largest = np.nanmax(numbers, initial=0)
+    if not (numbers < 1e-9 * largest).any():
+        return 0
+    # A method that rescales may lie far below the others, and must still show.
+    usual = np.quantile(numbers[numbers >= 1e-9 * largest], 0.1)
+    return 10.0 ** math.floor(math.log10(min(largest / 1e5, usual)))
+
+
+def mark_floor(axes: Axes, floor: float) -> None:
+    if floor:
+        axes.yaxis.set_major_formatter(
+            FuncFormatter(lambda value, _: ("≤" if value < 1.01 * floor else "") + short(value))
+        )
 
 
 def short(value: float, _: object = None) -> str:

@@ -26,7 +26,7 @@ def returns(runs: Any) -> Figure:
     if any(len(each) > 1 for each in results.runs.values()):
         caption += " Thin: seeds." * shows_seeds(results) + (
             " Thick: their mean, for as long as every seed lasts. Right: the seeds, their mean, "
-            "and its 95% interval as far as the axis goes."
+            "and its 95% interval."
         )
     figure = parts.page(parts.titled(results, "return during training"), caption)
     widths = [3, 3, max(1.2, 0.28 * len(results.runs))]
@@ -71,18 +71,20 @@ def variance(runs: Any) -> Figure:
     title = parts.titled(results, "variance of the policy gradient")
     figure = parts.page(title, caption + caveats(results))
     window, length, *frozen = figure.subplots(1, 2 + probed)
-    drawn = []
+    quartiles = {
+        label: np.quantile(results.curves(label, "grad_variance"), [0.25, 0.5, 0.75], axis=0)
+        for label in results.runs
+    }
+    floor, drawn = parts.floor_of(list(quartiles.values())), []
     for label, colour in colours_of(results).items():
         episodes = results.runs[label][0].curves["update_episode"]
-        variances = results.curves(label, "grad_variance")
-        low, median, high = np.quantile(variances, [0.25, 0.5, 0.75], axis=0)
+        low, median, high = quartiles[label].clip(floor)
         named(line(window, episodes[1:], median, colour, linewidth=2), label)
         drawn.append(median)
         if shows_seeds(results):
             kept = slice(None, None, len(median) // parts.MOST_POINTS + 1)
-            window.fill_between(
-                episodes[1:][kept], low[kept], high[kept], color=colour, alpha=0.2, lw=0
-            )
+            band = episodes[1:][kept], low[kept], high[kept]
+            window.fill_between(*band, color=colour, alpha=0.2, linewidth=0)
             drawn += [low, high]
         # Over the very episodes that the variance's window covers.
         totals = results.curves(label, "steps").cumsum(axis=1)[:, episodes - 1]
@@ -94,6 +96,7 @@ def variance(runs: Any) -> Figure:
     parts.log_scale(
         window, drawn, "The variance is zero." if enough else "A variance needs two updates."
     )
+    parts.mark_floor(window, floor)
     window.set(title="During training", ylabel="Variance (trace of the covariance)")
     length.set(title="Length of the episodes", ylabel="Steps", ylim=(0, None))
     for axes in window, length:
@@ -134,11 +137,15 @@ def ratios(axes: Axes, results: Results) -> None:
     probed = {k: colour for k, colour in colours_of(results).items() if results.runs[k][0].probes}
     last = max(results.runs[label][0].probes[-1]["episode"] for label in probed)
     offsets, drawn = parts.spread_out(len(probed), min(0.03 * len(probed), 0.16) * last), []
+    everything = [
+        each["variance_ratio"] for k in probed for run in results.runs[k] for each in run.probes
+    ]
+    floor = parts.floor_of([everything, [1]])
     for offset, (label, colour) in zip(offsets, probed.items(), strict=True):
         summary = results.summary[label]
         x = np.array([each["episode"] for each in summary["probe"]]) + offset
         seeds, medians = (
-            np.array([each["variance_ratio"][key] for each in summary["probe"]], float)
+            np.array([each["variance_ratio"][key] for each in summary["probe"]], float).clip(floor)
             for key in ("per_seed", "median")
         )
         jitter = parts.spread_out(seeds.shape[1], 0.02 * last)
@@ -149,5 +156,6 @@ def ratios(axes: Axes, results: Results) -> None:
     named([axes.axhline(1, **GUIDE)], "no effect")
     anything = any((each > 0).any() for each in drawn)
     parts.log_scale(axes, [*drawn, [1] * anything], NO_RATIO)
+    parts.mark_floor(axes, floor)
     axes.set_ylabel("Variance with the baseline ÷ without")
     parts.count_axis(axes, "Episodes trained")
