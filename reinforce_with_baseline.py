@@ -75,7 +75,7 @@ class Policy(nn.Module):
         )
         self.log_std = nn.Parameter(torch.zeros(task.action_size)) if task.continuous else None
         self.into_box = IntoBox(task) if scaled and task.continuous else None
-        if scaled:
+        if scaled and task.has_units.any():  # with one-hot states, this would only slow it down
             shrink_last_layer(self.net, 0.01)  # start out with no preference
 
     def forward(self, states: Tensor) -> Distribution:

@@ -1,4 +1,4 @@
-"""Rebuild docs/figures, by running the commands that the docs print.
+"""Rebuild docs/figures, by running the commands that the docs print for them.
 
 A link to figures/NAME/FILE means output/NAME/FILE, and figures/default/FILE means output/FILE.
 """
@@ -18,7 +18,8 @@ def main() -> None:
     links = set(re.findall(r"\((?:docs/)?figures/([\w-]+)/([\w.]+)\)", text))
     for line in dict.fromkeys(re.findall(r"^python (\w+\.py.*)$", text, re.MULTILINE)):
         arguments = shlex.split(line, comments=True)
-        if "mine:" not in line:  # the reader's own module
+        named = re.search(r"--output-dir output/([\w-]+)", line)
+        if (named[1] if named else "default") in {folder for folder, _ in links}:
             print(f"\n$ python {shlex.join(arguments)}", flush=True)
             resume = ["--resume"] * (arguments[0] == "reinforce_with_baseline.py")
             subprocess.run([sys.executable, *arguments, *resume], check=True)

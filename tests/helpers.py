@@ -33,7 +33,9 @@ def rollouts_for(settings, seed=0, purpose="training", opinionated=False):
     torch.manual_seed(seed)
     policy = script.Policy(Task.of(env), settings)
     if opinionated:
-        script.shrink_last_layer(policy, 200 if settings.scaling == "auto" else 2)
+        script.shrink_last_layer(
+            policy, 1 / script.linear_layers(policy)[-1].weight.abs().max().item()
+        )
         observe([policy], Rollouts(script.play_episode, env, policy, 9, "probe", "torch").play(2))
     return Rollouts(script.play_episode, env, policy, seed, purpose, settings.rollout)
 

@@ -132,10 +132,11 @@ class Camera(gym.Wrapper):
     def __init__(self, env: gym.Env, fps: float) -> None:
         super().__init__(env)
         self.fps, self.referee, self.longest_side = fps, referee_of(env), panels.WIDTH
+        self.stride = gifs.first_stride(fps)  # never falls, as the longest replay sets the pace
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         result = self.env.reset(seed=seed, options=options)
-        self.steps, self.stride = 0, gifs.first_stride(self.fps)
+        self.steps = 0
         self.frames = [Frame(0, 0, picture_of(self.env, self.longest_side))]
         return result
 

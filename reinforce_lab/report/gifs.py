@@ -41,7 +41,7 @@ def encode(draw: Draw, steps: list[int], delays: list[int], most_pixels: int) ->
     # With one palette for all frames, nothing flickers and only what moves is stored.
     sampled = [*steps[:: len(steps) // 6 + 1], steps[-1]]
     strip = Image.fromarray(np.vstack([np.array(frame(step)) for step in sampled]))
-    palette = strip.quantize(63, Image.Quantize.MAXCOVERAGE)
+    palette = strip.quantize(127, Image.Quantize.FASTOCTREE)
     first, *rest = (
         frame(step).quantize(palette=palette, dither=Image.Dither.NONE) for step in steps
     )

@@ -112,18 +112,18 @@ def strip(show: Show, step: int) -> Image.Image:
         return list(zip(x.tolist(), y.tolist(), strict=True))
 
     draw.rectangle((left, top, right, bottom), outline=LINE)
-    end = write(image, 8, 8, f"G {returns[step]:<9.3g}", GREY)
+    end = write(image, 8, 8, f"G {returns[step]:<11.4g}", GREY)
     if show.values is not None:
         tint = tuple((part + 3 * 255) // 4 for part in ImageColor.getrgb(show.colour))
         draw.polygon(points(returns) + points(values)[::-1], tint)
         draw.line(points(values), show.colour, 5)  # wide, so that it shows where G_t lies on it
-        end = write(image, end, 8, f"b {values[step]:<9.3g}", show.colour)
+        end = write(image, end, 8, f"b {values[step]:<11.4g}", show.colour)
         digits = 3 - math.floor(math.log10(high - low or 1))  # further ones are rounding
         gap = round(float(returns[step] - values[step]), digits) + 0.0
-        write(image, end, 8, f"gap G − b {gap:+.3g}", "black")
+        write(image, end, 8, f"gap G − b {gap:+.4g}", "black")
     draw.line(points(returns), GREY, 2)
     for level, y in (high, top - 6), (low, bottom - 8):
-        write(image, 0, y, f"{level:>8.3g}", GREY, 12)
+        write(image, 0, y, f"{level:>8.4g}", GREY, 12)
     write(image, left, bottom + 3, "step 0", GREY, 12)
     write(image, right - 56, bottom + 3, f"{len(returns):>8}", GREY, 12)
     return image

@@ -9,6 +9,7 @@ from pytest import approx
 
 from benchmarks.short_corridor import gradient_estimates, standard_error
 from reinforce_lab.errors import BadInput, RunFailed
+from reinforce_lab.play.scaling import observe
 from reinforce_with_baseline import (
     METHODS,
     RunningMean,
@@ -32,7 +33,9 @@ class Learner:
 
     def update(self, batch=None):
         batch = batch or self.rollouts.play()
-        return update(self.policy, self.optimizer, self.baseline, batch, self.settings)
+        estimate = update(self.policy, self.optimizer, self.baseline, batch, self.settings)
+        observe([self.baseline], batch)
+        return estimate
 
 
 @pytest.mark.parametrize(("gamma", "expected"), [(0.5, [1, 0, 4]), (0, [1, -2, 4]), (1, [3, 2, 4])])

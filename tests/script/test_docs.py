@@ -75,8 +75,8 @@ def test_the_references_environment_is_learned(experiment):
     assert summary()["methods"]["baseline"]["solved_at"][0]
 
 
-def test_the_references_program_runs(experiment):
-    experiment()
+def test_the_references_program_runs(drawing_experiment):
+    drawing_experiment()
     exec(blocks("docs/reference.md")["From Python"].replace("episodes=300", "episodes=9"), {})
     assert Path("mine.pdf").read_bytes().startswith(b"%PDF")
 

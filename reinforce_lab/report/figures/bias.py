@@ -28,7 +28,13 @@ def audit(result: Audit) -> Figure:
         tilt, noise, scale = found["tilt"], found["noise"], number(found["scale"]["mean"])
         point = ([], []) if noise["mean"] is None else ([tilt["mean"]], [noise["mean"]])
         mark = axes.plot(
-            *point, MARKERS[found["verdict"]], color=colour, ms=10, mec="white", ls="", zorder=3
+            *point,
+            marker=MARKERS[found["verdict"]],
+            color=colour,
+            ms=10,
+            mec="white",
+            ls="",
+            zorder=3,
         )
         parts.named(
             mark, f"{method}: {found['verdict']}" + f", scale {scale}" * (scale not in ("-", "1"))
