@@ -260,7 +260,8 @@ class TimeAwareValue(StateValue):
         rest = g - slope * time_left
         spread = math.sqrt((rest**2).sum() / len(rest))
         self.slope.fill_(slope)
-        if self.spread.fill_(spread if spread > 1e-6 * abs(slope) else 0):  # more than rounding
+        self.spread.fill_(spread if spread > 1e-6 * abs(slope) else 0)  # less is only rounding
+        if self.spread:
             drawn = np.random.randint(len(rows), size=min(128, len(rows)))
             targets = torch.from_numpy(rest[drawn] / spread).float()
             self.fit(super().forward(torch.from_numpy(rows[drawn, :-1])), targets)
@@ -301,7 +302,7 @@ def batch_loss(
     values = [baseline(episode.states) for episode in batch]
     advantages = baseline.advantages(batch, returns, values)
     losses = [
-        policy_loss(episode.log_probs, weights, settings.loss_reduction)
+        policy_loss(episode.log_probs, weights.detach(), settings.loss_reduction)
         for episode, weights in zip(batch, advantages, strict=True)
     ]
     return Estimate(torch.stack(losses).mean(), returns, values, advantages)
@@ -329,7 +330,7 @@ def update(
 
 
 def make_optimizer(policy: Policy, settings: Settings) -> torch.optim.Optimizer:
-    """Adam, with habits that keep a policy from collapsing. Every method gets the same."""
+    """Adam, with habits that make a policy's collapse rarer. Every method gets the same."""
     if settings.scaling == "none":
         return torch.optim.Adam(policy.parameters(), settings.lr, fused=True)
     # Less momentum overshoots less. With a tiny eps, the size of the rewards does not matter.

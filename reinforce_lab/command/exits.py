@@ -26,5 +26,7 @@ def exit_status(how_to_go_on: str) -> Iterator[None]:
         stop(1, f"{error.traceback}error: {error}\nFinished runs are kept.")
     except KeyboardInterrupt:
         stop(130, f"Interrupted. {how_to_go_on}")
+    except BrokenPipeError:  # as under `| head`; the files are written by then
+        raise SystemExit(1) from None
     except (Exception, SystemExit):  # a bug, or a sys.exit() that would pass for success
         stop(1, traceback.format_exc().rstrip())

@@ -29,6 +29,16 @@ def copy(slot: np.ndarray, weight: Tensor) -> None:
     slot[...] = weight.grad.numpy()
 
 
+def check_shapes(batch: list[Episode], advantages: list[Tensor]) -> None:
+    """Any other shape would broadcast in the loss, and give wrong numbers without an error."""
+    for episode, its_advantages in zip(batch, advantages, strict=True):
+        if its_advantages.shape != (steps := len(episode.rewards),):
+            raise RunFailed(
+                "the baseline and the advantages must be one number a step: "
+                f"{steps} steps got advantages of shape {list(its_advantages.shape)}"
+            )
+
+
 class Curves:
     def __init__(self, policy: nn.Module, window: int) -> None:
         self.values: dict[str, list[float]] = {name: [] for name in CURVES}
@@ -36,6 +46,7 @@ class Curves:
         self.gradients, self.losses = WindowVariance(window), WindowVariance(window)
 
     def add(self, batch: list[Episode], advantages: list[Tensor], loss: float) -> None:
+        check_shapes(batch, advantages)
         if not math.isfinite(loss):
             raise RunFailed("the loss is not finite")
         for episode, its_advantages in zip(batch, advantages, strict=True):

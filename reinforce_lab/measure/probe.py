@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reinforce_lab.measure.curves import check_shapes
 from reinforce_lab.measure.variance import RunningVariance, gradient_of
 from reinforce_lab.play.randomness import seeded
 from reinforce_lab.play.rollouts import Episode, Rollouts
@@ -26,7 +27,9 @@ class Estimator(NamedTuple):
     settings: Any
 
     def __call__(self, policy: nn.Module, batch: list[Episode]) -> Any:
-        return self.batch_loss(policy, self.baseline, batch, self.settings)
+        estimate = self.batch_loss(policy, self.baseline, batch, self.settings)
+        check_shapes(batch, estimate.advantages)
+        return estimate
 
     def look_on(self, policy: nn.Module, batch: list[Episode]) -> None:
         """Let the baseline learn from a batch, with no step for the policy."""

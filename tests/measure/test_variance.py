@@ -5,6 +5,7 @@ import pytest
 import torch
 from pytest import approx
 
+from reinforce_lab.errors import RunFailed
 from reinforce_lab.measure.probe import KEPT_STEPS, StepSample
 from reinforce_lab.measure.variance import RunningVariance, WindowVariance
 from reinforce_with_baseline import networks, train
@@ -128,15 +129,25 @@ def test_a_probe_keeps_a_fair_sample_in_flat_memory():
     assert sample.rows.mean() == approx(49.5, abs=2)
 
 
-def test_the_scene_is_the_first_fall_once_episodes_last_a_fifth_of_the_limit():
+def test_the_scene_is_a_fall_from_when_episodes_first_last_a_fifth_of_the_limit():
     run = train(small_settings(episodes=150, lr=0.01, max_episode_steps=200), "baseline", 0)
     steps, scene = run.curves["steps"], run.scene
-    due = [
-        n for n in range(1, 151) if steps[max(n - 20, 0) : n].sum() >= 800 and steps[n - 1] < 200
-    ]
-    assert scene["episode"] == due[0]
-    assert scene["returns"].numpy() == approx(summed_returns([1] * steps[due[0] - 1], 0.99))
-    assert scene["advantages"].mean().item() == approx(
-        run.curves["advantage_mean"][due[0] - 1], 1e-4
-    )
+    due = next(n for n in range(1, 151) if steps[max(n - 20, 0) : n].sum() >= 800)
+    assert due - 20 < scene["episode"] <= scene["after"] == due
+    index = scene["episode"] - 1
+    assert scene["returns"].numpy() == approx(summed_returns([1] * steps[index], 0.99))
+    assert steps[index] > np.median(steps[due - 20 : due])
+    assert scene["advantages"].mean().item() == approx(run.curves["advantage_mean"][index], 1e-4)
+    assert abs(scene["angle"][-1]) > 0.15
     assert scene["angle"][-1] in scene["map_states"][:, 2]
+
+
+@pytest.mark.parametrize("probe_episodes", [0, 2])
+def test_advantages_that_would_broadcast_are_refused(script, probe_episodes):
+    class Column(script.Baseline):
+        def forward(self, states):
+            return torch.zeros(len(states), 1)
+
+    script.METHODS["column"] = Column
+    with pytest.raises(RunFailed, match="one number a step"):
+        train(small_settings(probe_episodes=probe_episodes), "column", 0)

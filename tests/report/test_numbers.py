@@ -153,7 +153,7 @@ def test_the_advantage_figure_weighs_seeds_by_their_steps(results):
 def test_the_scene_marks_the_largest_advantages(results):
     assert figures.scene(results) is None
     series = {"returns": [3, 2, 1], "values": [2, -2, 4], "advantages": [1, 4, -3]}
-    scene = {"episode": 4, "by_rule": False} | {k: torch.tensor(v) for k, v in series.items()}
+    scene = {"episode": 4} | {k: torch.tensor(v) for k, v in series.items()}
     results.runs["baseline"][0].scene = scene
     both, gap = figures.scene(results).axes
     assert (drawn(both, "return G")[1], drawn(both, "baseline b")[1]) == ([3, 2, 1], [2, -2, 4])

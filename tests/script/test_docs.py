@@ -77,7 +77,7 @@ def test_the_references_environment_is_learned(experiment):
 
 def test_the_references_program_runs(drawing_experiment):
     drawing_experiment()
-    exec(blocks("docs/reference.md")["From Python"].replace("episodes=300", "episodes=9"), {})
+    exec(blocks("docs/reference.md")["From Python"], {})
     assert Path("mine.pdf").read_bytes().startswith(b"%PDF")
 
 

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reinforce_lab.measure.scene import RECENT_EPISODES
+from reinforce_lab.notes import plural
 from reinforce_lab.report.figures import parts
 from reinforce_lab.report.figures.parts import GUIDE, as_text, colours_of
 from reinforce_lab.report.summary import Results
@@ -82,14 +83,15 @@ def scene(runs: Any) -> Figure | None:
     label = max(able, key=lambda each: "map_values" in firsts[each].scene)
     run, colour = firsts[label], colours_of(results)[label]
     shown = {name: np.asarray(value) for name, value in run.scene.items()}
-    rule = (
-        f"the first fall once the last {RECENT_EPISODES} episodes average a fifth of the time limit"
-    )
-    caption = f"{label}, seed {run.seed}, training episode {run.scene['episode']}: "
-    caption += f"{rule if run.scene['by_rule'] else 'the last one'}."
-    mapped = "map_values" in shown
-    if mapped:
-        caption += f" Map cells: means over states from the last {RECENT_EPISODES} episodes."
+    caption, mapped = f"{label}, seed {run.seed}, ", "map_values" in shown
+    if "after" in shown:
+        rule = f", when the last {RECENT_EPISODES} first average a fifth of the time limit"
+        caption += f"after {plural(run.scene['after'], 'episode')}{rule * run.scene['by_rule']}."
+        caption += " Map: means over the states that the last ones visited." * mapped
+        caption += f" Curves: episode {run.scene['episode']}, the longest of them in which the "
+        caption += "pole fell, if it did in any."
+    else:
+        caption += "the last episode of training."
     caption += " The same return counts for more where the baseline expected less."
     title = f"{results.task_name}: what the baseline expects, and what happens"
     figure = parts.page(title, caption, width=2 if mapped else 1.4, height=1.25)
