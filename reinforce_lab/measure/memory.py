@@ -25,8 +25,8 @@ def bytes_needed(settings: Any, task: Task, critics: int = 1, audit_vectors: int
     updates = math.ceil(settings.episodes / settings.batch_episodes)
     steps = min(settings.batch_episodes, settings.episodes) * task.step_limit
     # Per step: each network keeps two layers for `backward`, which makes two more. The probe
-    # holds its last batch while it plays the next.
-    widths = 6 * settings.hidden + 6 * critics * settings.value_hidden
+    # holds its last batch while it plays the next, and the allocator wastes up to a third.
+    widths = 9 * (settings.hidden + settings.value_hidden)
     per_step = 400 + 4 * (widths + (8 + 4 * critics) * task.state_size + 12 * task.action_size)
     remembered = 4 * 22 * critics * (task.state_size + 2) * task.step_limit
     needs = {

@@ -49,7 +49,8 @@ def frozen_gradients(
     """For each fresh batch: its episodes, and each estimator's estimate and gradient."""
     for _ in range(batches):
         batch = rollouts.play(size)
-        estimates = [estimator(rollouts.policy, batch) for estimator in estimators]
+        # Without the values, whose graphs would keep every critic's activations in memory.
+        estimates = [each(rollouts.policy, batch)._replace(values=[]) for each in estimators]
         yield batch, estimates, [gradient_of(each.loss, rollouts.policy) for each in estimates]
 
 

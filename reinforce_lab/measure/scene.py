@@ -53,13 +53,26 @@ class Scene:
                 self.recent, key=lambda each: (pole_fell(each[1]), len(each[1].rewards))
             )
             moment = {"episode": number, "after": last, "by_rule": by_rule}
-            self.taken = moment | series | {"angle": shown.states[:, 2].clone()} | self._value_map()
+            self.taken = (
+                moment
+                | series
+                | {"angle": shown.states[:, 2].clone()}
+                | self._critics_view(shown, series["returns"])
+            )
 
-    def _value_map(self) -> dict[str, Any]:
+    @torch.no_grad()
+    def _critics_view(self, shown: Episode, returns: Tensor) -> dict[str, Any]:
+        """The map, and the episode once more, so that both show the critic of this moment."""
         if not list(self.baseline.parameters()):
             return {}
         visited = torch.cat([episode.states for _, episode, _ in self.recent])
         states = visited[:: len(visited) // MAPPED_STATES + 1].clone()
         step = min(MAPPED_STEP, self.task.step_limit - 1)
-        values = self.baseline.value_at(states, step).detach()
-        return {"map_states": states, "map_values": values, "map_step": step}
+        values = self.baseline(shown.states)
+        return {
+            "values": values.clone(),
+            "advantages": returns - values,
+            "map_states": states,
+            "map_values": self.baseline.value_at(states, step),
+            "map_step": step,
+        }

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -130,14 +131,19 @@ def test_a_probe_keeps_a_fair_sample_in_flat_memory():
 
 
 def test_the_scene_is_a_fall_from_when_episodes_first_last_a_fifth_of_the_limit():
-    run = train(small_settings(episodes=150, lr=0.01, max_episode_steps=200), "baseline", 0)
+    settings = small_settings(episodes=150, lr=0.01, max_episode_steps=200)
+    run = train(settings, "baseline", 0)
     steps, scene = run.curves["steps"], run.scene
     due = next(n for n in range(1, 151) if steps[max(n - 20, 0) : n].sum() >= 800)
     assert due - 20 < scene["episode"] <= scene["after"] == due
     index = scene["episode"] - 1
     assert scene["returns"].numpy() == approx(summed_returns([1] * steps[index], 0.99))
     assert steps[index] > np.median(steps[due - 20 : due])
-    assert scene["advantages"].mean().item() == approx(run.curves["advantage_mean"][index], 1e-4)
+    _, critic = networks(train(replace(settings, episodes=due), "baseline", 0))
+    assert scene["map_values"].equal(critic.value_at(scene["map_states"], 20))
+    at_step_20 = scene["map_states"][:, 2] == scene["angle"][20]
+    assert scene["values"][20].item() == approx(scene["map_values"][at_step_20].item(), 1e-4)
+    assert scene["advantages"].equal(scene["returns"] - scene["values"])
     assert abs(scene["angle"][-1]) > 0.15
     assert scene["angle"][-1] in scene["map_states"][:, 2]
 
