@@ -12,7 +12,6 @@ from reinforce_lab.command.exits import exit_status
 from reinforce_lab.command.flags import (
     DEFAULT_METHODS,
     MethodsFlag,
-    home,
     parse_flags,
     read_methods,
 )
@@ -21,7 +20,7 @@ from reinforce_lab.command.workers import run_all
 from reinforce_lab.notes import plural
 from reinforce_lab.report.colours import colours
 from reinforce_lab.settings import SEEDS, Range, check
-from reinforce_lab.store.files import prepare_output, staged, tidying
+from reinforce_lab.store.files import home, prepare_output, staged, tidying
 from reinforce_lab.store.run_files import load_run
 from reinforce_with_baseline import Settings, algorithm
 

@@ -13,7 +13,6 @@ from reinforce_lab.command.exits import exit_status
 from reinforce_lab.command.flags import (
     DEFAULT_METHODS,
     MethodsFlag,
-    home,
     parse_flags,
     read_methods,
     words,
@@ -30,7 +29,7 @@ from reinforce_lab.report import folders, table
 from reinforce_lab.report.folders import FORMATS, Report
 from reinforce_lab.report.summary import Audit, Results
 from reinforce_lab.settings import SEEDS, Range, as_json, check, flag, plain
-from reinforce_lab.store.files import prepare_output, safe_name, staged, tidying
+from reinforce_lab.store.files import home, prepare_output, safe_name, staged, tidying
 
 DESCRIPTION = "Train REINFORCE with and without a baseline, and compare return and variance."
 

@@ -1,12 +1,10 @@
 """Read the flags that both commands share, as people type them."""
 
 import ast
-import os
 import re
 import sys
 from collections.abc import Iterable
 from dataclasses import make_dataclass
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import tyro
@@ -73,11 +71,6 @@ def words(typed: Iterable[str]) -> list[str]:
 
 def plain_word(word: str) -> str:
     return word.lower().replace("_", "-").replace("ised", "ized")
-
-
-def home(path: Path) -> Path:
-    """As a shell does: `~name` stays as it is where no user has that name."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def read_methods(typed: Iterable[str], algorithm: Algorithm) -> tuple[str, ...]:

@@ -39,10 +39,6 @@ class Estimator(NamedTuple):
         observe([self.baseline], batch)
 
 
-def batch_size(settings: Any) -> int:
-    return min(settings.batch_episodes, settings.episodes)
-
-
 def frozen_gradients(
     rollouts: Rollouts, estimators: list[Estimator], batches: int, size: int
 ) -> Iterator[tuple[list[Episode], list[Any], list[np.ndarray]]]:
@@ -56,7 +52,8 @@ def frozen_gradients(
 
 def probe(rollouts: Rollouts, reference: Estimator, method: Estimator) -> tuple[dict, Tensor]:
     """The method's variance over the reference's, and a sample of steps: G_t and the advantage."""
-    asked, size = method.settings.probe_episodes, batch_size(method.settings)
+    settings = method.settings
+    asked, size = settings.probe_episodes, min(settings.batch_episodes, settings.episodes)
     batches = max(math.ceil(asked / size), min(asked, FEWEST_BATCHES))
     plain, reduced, sample = RunningVariance(), RunningVariance(), StepSample()
     for played in frozen_gradients(rollouts, [reference, method], batches, size):

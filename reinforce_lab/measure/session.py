@@ -98,8 +98,7 @@ class Session:
     def finish(self) -> Run:
         assert self.rollouts
         policy, baseline = dict(self.policy.state_dict()), dict(self.baseline.state_dict())
-        weights = (*self.policy.parameters(), *self.baseline.parameters())
-        if not all(weight.isfinite().all() for weight in weights):
+        if not all(each.isfinite().all() for each in (*policy.values(), *baseline.values())):
             raise RunFailed("a weight is not finite")
         return Run(
             self.method,

@@ -137,7 +137,8 @@ class CompiledActor:
         self.copies = [(self.numbers[at : at + x.size].reshape(x.shape), x) for at, x in placed]
 
         pairs = pairwise(leaves(policy))
-        self.relus = [vars(b) for a, b in pairs if (type(a), type(b)) == (nn.Linear, nn.ReLU)]
+        relus = [vars(b) for a, b in pairs if (type(a), type(b)) == (nn.Linear, nn.ReLU)]
+        self.relus = [relu for relu in relus if not relu["inplace"]]  # the others stay as they are
         self.log_std: Any = getattr(policy, "log_std", None)
         boxes = [layer for layer in leaves(policy) if isinstance(layer, IntoBox)]
         self.unit = boxes[0].first_sd.numpy() if boxes else np.float32(1)

@@ -20,6 +20,7 @@ from reinforce_lab.measure.variance import WindowVariance
 from reinforce_lab.report import table
 from reinforce_lab.report.summary import Audit, Results, differing
 from reinforce_lab.settings import as_json, flag
+from reinforce_lab.store.files import home
 from reinforce_lab.store.identity import versions
 from reinforce_lab.store.run_files import (
     UnreadableRun,
@@ -170,7 +171,7 @@ def load_results(folder: str | PathLike) -> Results:
 
     Each run comes from its file in runs/. Without that it has no weights, sample or scene.
     """
-    folder = Path(folder).expanduser() if str(folder).startswith("~/") else Path(folder)
+    folder = home(folder)
     try:
         summary = json.loads((folder / "summary.json").read_bytes())
         if summary["format"] > FORMAT:
@@ -225,16 +226,17 @@ def tabled_run(summary: dict, config: dict, method: str, index: int, table: Iter
 
 def from_its_file(tabled: Run, folder: Path) -> Run:
     """The folder may hold many experiments' runs: this one's has its settings and its numbers."""
+
+    def fingerprint(run: Run) -> tuple:
+        ratios = [probe["variance_ratio"] for probe in run.probes]
+        return as_json(run.settings), *(run.curves[n].tolist() for n in ("return", "loss")), ratios
+
     for path in sorted((folder / "runs").glob(f"{name_start(tabled.method, tabled.seed)}*.pt")):
         try:
             run = load_run(path).run
         except UnreadableRun:
             continue
-        same = (
-            np.array_equal(run.curves[name], tabled.curves[name]) for name in ("return", "loss")
-        )
-        ratios = ([probe["variance_ratio"] for probe in each.probes] for each in (run, tabled))
-        if as_json(run.settings) == tabled.settings and all(same) and next(ratios) == next(ratios):
+        if fingerprint(run) == fingerprint(tabled):
             return replace(run, reward_threshold=tabled.reward_threshold)
     return tabled
 

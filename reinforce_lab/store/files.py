@@ -66,6 +66,11 @@ def tidying(folders: Iterable[Path]) -> Iterator[None]:
             path.unlink()
 
 
+def home(path: str | os.PathLike) -> Path:
+    """As a shell does: `~name` stays as it is where no user has that name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def prepare_output(folder: Path, file_names: Iterable[str] = ()) -> Path:
     """Make the folder and prove that it takes files. It writes, so it is the last check."""
     try:
