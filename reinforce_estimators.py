@@ -1,6 +1,7 @@
 """More estimators of the policy gradient, written as you would write your own.
 
 Put yours in a module like this one, and name it: `--methods vanilla mine:MyMethod`.
+These five load in the same way, and also have short names, such as `gae`.
 In `advantages`, `returns` (G_t) and `values` (b_t) hold one tensor for each episode of `batch`.
 """
 
@@ -85,12 +86,3 @@ class GAE(TimeAwareValue):
             weights.append(weight)
             next_value = value
         return torch.tensor(weights[::-1])
-
-
-METHODS: dict[str, type[Baseline]] = {
-    "clock-only": ClockOnly,
-    "leave-one-out": LeaveOneOut,
-    "grpo": GRPO,
-    "standardized": Standardized,
-    "gae": GAE,
-}

@@ -2,13 +2,10 @@
 
     policy gradient = mean over episodes of  Σ_t ∇ log π(a_t | s_t) · (G_t − b_t)
 
-The methods differ in `Baseline.advantages` and in nothing else. docs/method.md has the
+The methods differ in b_t, which their `forward` gives, and in nothing else. docs/method.md has the
 mathematics, and docs/recipes.md the usual edits. Run this file, or import it and call `train`.
 """
 
-import itertools
-import math
-import sys
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,12 +16,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.optim.lr_scheduler import LambdaLR
 
+from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Algorithm, Run
-from reinforce_lab.measure.session import Session, restore_networks
-from reinforce_lab.play import environments, scaling
-from reinforce_lab.play.rollouts import Episode
-from reinforce_lab.play.scaling import IntoBox, Standardize, linear_layers, shrink_last_layer
+from reinforce_lab.measure.trained import restore_networks
+from reinforce_lab.play import environments
+from reinforce_lab.play.actor import Actor
+from reinforce_lab.play.episodes import Episode, FlatEnv
+from reinforce_lab.play.scaling import (
+    IntoBox,
+    Standardize,
+    linear_layers,
+    shrink_last_layer,
+    standardizers,
+)
 from reinforce_lab.play.spaces import Task
 from reinforce_lab.settings import POSITIVE, Range
 
@@ -43,7 +49,7 @@ class Settings:
     batch_episodes: Annotated[int, Range(1, 10**4)] = 1  # episodes per update
     loss_reduction: Literal["sum", "mean"] = "sum"  # over an episode's steps; tutorials use mean
     window: Annotated[int, Range(2, 10**5)] = 50  # of the variance and the moving average
-    probe_episodes: Annotated[int, Range(0, 10**5, but=1)] = 32  # per probe; 0 turns it off
+    probe_episodes: Annotated[int, Range(0, 10**5, but=1)] = 32  # per variance ratio; 0: none
     max_episode_steps: Annotated[int | None, Range(1, 10**6)] = None  # None: the task's, or 1000
     rollout: Literal["auto", "gymnasium", "torch"] = "auto"  # torch: no compiled shortcuts
     scaling: Literal["auto", "none"] = "auto"  # none: raw units, torch's own weights and Adam
@@ -52,7 +58,7 @@ class Settings:
 
 
 def make_env(settings: Settings, seed: int, render: bool = False) -> gym.Env:
-    """The environment for training, probes and replays. Add your wrappers here."""
+    """The environment for training, audits and replays. Add your wrappers here."""
     return environments.make(settings, seed, render)
 
 
@@ -79,27 +85,24 @@ class Policy(nn.Module):
             shrink_last_layer(self.net, 0.01)  # start out with no preference
 
     def forward(self, states: Tensor) -> Distribution:
-        outputs = self.net(self.standardize(states))
+        outputs = self.net(self.standardize(torch.as_tensor(states)))
         if self.log_std is not None:
             mean, sd = outputs, self.log_std.exp()
             if self.into_box:  # centred on the box, and in its units
                 mean, sd = self.into_box(mean), sd * self.into_box.first_sd
-            return Independent(Normal(mean, sd, validate_args=False), 1, validate_args=False)
+            return Independent(Normal(mean, sd), 1)
         if self.padding is not None:  # several choices at once, with a row of logits for each
             logits = outputs.unflatten(-1, self.padding.shape) + self.padding
-            return Independent(Categorical(logits=logits, validate_args=False), 1, False)
-        return Categorical(logits=outputs, validate_args=False)
+            return Independent(Categorical(logits=logits), 1)
+        return Categorical(logits=outputs)
 
 
 # ---- An episode and its returns ----
 
 
-def play_episode(env: Any, policy: Callable) -> tuple[list, list, list]:
-    """This loop plays every episode. `env` gives flat NumPy states, and takes the samples.
-
-    For speed, both arguments may be compiled stand-ins. Their results are checked against the
-    real ones', which take over if they differ.
-    """
+def play_episode(env: gym.Env, policy: Callable) -> Episode:
+    """Play from a reset to the end. `policy` is a `Policy`, or an `Actor` that stands in for it."""
+    env = FlatEnv.around(env)  # states come as flat vectors, whatever the observation space
     states, actions, rewards = [], [], []
     state, _ = env.reset()
     while True:
@@ -109,7 +112,7 @@ def play_episode(env: Any, policy: Callable) -> tuple[list, list, list]:
         actions.append(action)
         rewards.append(reward)
         if terminated or truncated:
-            return states, actions, rewards
+            return env.episode(states, actions, rewards)
         state = next_state
 
 
@@ -140,14 +143,15 @@ class Baseline(nn.Module):
     def advantages(
         self, batch: list[Episode], returns: list[Tensor], values: list[Tensor]
     ) -> list[Tensor]:
-        """The weight of each step in the gradient, as one tensor an episode."""
+        """The weight of each step, as one tensor an episode. reinforce_estimators.py has others."""
         return [advantage(g, b) for g, b in zip(returns, values, strict=True)]
 
     def observe(self, batch: list[Episode]) -> None:
-        """See a batch's episodes, once the policy has stepped on it."""
+        """Keep the batch's episodes for `learn`, once the policy has stepped on them."""
+        self.batch = batch
 
     def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
-        """Then learn from it: each episode's G_t, and the b_t that `forward` gave for it."""
+        """Learn from each episode's G_t, and the b_t that `forward` gave for it."""
 
     @torch.no_grad()
     def value_at(self, states: Tensor, step: int) -> Tensor:
@@ -157,7 +161,7 @@ class Baseline(nn.Module):
 
 def advantage(returns: Tensor, values: Tensor) -> Tensor:
     """G_t − b_t. Detached, so that no policy gradient flows into the critic."""
-    return returns - values.detach()  # <- the one line where the methods differ
+    return returns - values.detach()
 
 
 class RunningMean(nn.Module):
@@ -209,7 +213,7 @@ class StateValue(Baseline):
         return self.net(self.standardize(states)).squeeze(-1)  # [T] − [T, 1] would be [T, T]
 
     def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
-        self.fit(torch.cat(values), torch.cat(returns))
+        self.fit(torch.cat([self(episode.states) for episode in self.batch]), torch.cat(returns))
 
     def fit(self, predictions: Tensor, targets: Tensor) -> None:
         self.optimizer.zero_grad()
@@ -221,25 +225,24 @@ class TimeAwareValue(StateValue):
     """b_t = slope·τ_t + spread·V(s_t, τ_t), where τ_t is the discounted time left.
 
     Under a time limit a balanced pole is worth 100 early on and 1 at the last step. The first
-    term says so at once, in the rewards' own units, and leaves V a rest of size about 1.
+    term says so at once, in the rewards' own units, and leaves V a residual of size about 1.
     """
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings, extra_inputs=1)
-        steps_left = (float(settings.gamma) ** np.arange(task.step_limit)).cumsum()[::-1]
-        self.time_left = (steps_left / steps_left[0]).astype(np.float32)
+        steps_left = (settings.gamma ** torch.arange(task.step_limit).double()).cumsum(0).flip(0)
+        self.time_left = (steps_left / steps_left[0]).float()
         self.slope, self.spread = nn.Buffer(torch.zeros(())), nn.Buffer(torch.zeros(()))
-        self.recent: deque[np.ndarray] = deque(maxlen=max(10, settings.batch_episodes))
+        self.recent: deque[tuple[Tensor, ...]] = deque(maxlen=max(10, settings.batch_episodes))
         if settings.scaling == "auto":
             shrink_last_layer(self.net, 0)
 
     @torch.no_grad()
-    def value(self, states: Tensor, time_left: np.ndarray) -> Tensor:
-        values = torch.from_numpy(self.slope.item() * time_left)
-        if spread := self.spread.item():
-            inputs = np.column_stack([states.numpy(), time_left])
-            values += spread * super().forward(torch.as_tensor(inputs, dtype=torch.float32))
-        return values
+    def value(self, states: Tensor, time_left: Tensor) -> Tensor:
+        if not self.spread:
+            return self.slope * time_left
+        residuals = super().forward(torch.column_stack([states, time_left]))
+        return self.slope * time_left + self.spread * residuals
 
     def forward(self, states: Tensor) -> Tensor:
         return self.value(states, self.time_left[: len(states)])
@@ -247,24 +250,20 @@ class TimeAwareValue(StateValue):
     def value_at(self, states: Tensor, step: int) -> Tensor:
         return self.value(states, self.time_left[step].repeat(len(states)))
 
-    def observe(self, batch: list[Episode]) -> None:
-        self.states = [episode.states.numpy() for episode in batch]
-
     def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
         """From the last ten episodes, whose steps vary more than any one episode's do."""
-        for states, g in zip(self.states, map(Tensor.numpy, returns), strict=True):
-            self.recent.append(np.column_stack([states, self.time_left[: len(g)], g]))
-        rows = np.concatenate(self.recent, dtype=np.float32)
-        time_left, g = rows[:, -2].astype(float), rows[:, -1].astype(float)
-        slope = (g * time_left).sum() / (time_left**2).sum()  # by least squares
-        rest = g - slope * time_left
-        spread = math.sqrt((rest**2).sum() / len(rest))
+        for episode, g in zip(self.batch, returns, strict=True):
+            self.recent.append((episode.states, self.time_left[: len(g)], g.double()))
+        states, time_left, targets = map(torch.cat, zip(*self.recent, strict=True))
+        slope = (targets * time_left).sum() / time_left.double().square().sum()  # least squares
+        residuals = targets - slope * time_left
+        spread = residuals.square().mean().sqrt()
         self.slope.fill_(slope)
-        self.spread.fill_(spread if spread > 1e-6 * abs(slope) else 0)  # less is only rounding
+        self.spread.fill_(spread if spread > 1e-6 * slope.abs() else 0)  # less is only rounding
         if self.spread:
-            drawn = np.random.randint(len(rows), size=min(128, len(rows)))
-            targets = torch.from_numpy(rest[drawn] / spread).float()
-            self.fit(super().forward(torch.from_numpy(rows[drawn, :-1])), targets)
+            drawn = torch.randint(len(states), [min(128, len(states))])
+            inputs = torch.column_stack([states[drawn], time_left[drawn]])
+            self.fit(super().forward(inputs), (residuals[drawn] / spread).float())
 
 
 METHODS: dict[str, type[Baseline]] = {  # reinforce_estimators.py has five more
@@ -294,16 +293,17 @@ def policy_loss(log_probs: Tensor, advantages: Tensor, reduction: str) -> Tensor
 def batch_loss(
     policy: Policy, baseline: Baseline, batch: list[Episode], settings: Settings
 ) -> Estimate:
-    """The estimator. Training, the probe and the audit all take their gradients from here.
+    """The estimator. Training, the probe and the audit all take their gradients from here."""
+    states = torch.cat([episode.states for episode in batch])
+    actions = torch.cat([episode.actions for episode in batch])
+    log_probs = policy(states).log_prob(actions).split([len(each.rewards) for each in batch])
 
-    An episode's `log_probs` are `policy(episode.states).log_prob(episode.actions)`.
-    """
     returns = [discounted_returns(episode.rewards, settings.gamma) for episode in batch]
     values = [baseline(episode.states) for episode in batch]
     advantages = baseline.advantages(batch, returns, values)
     losses = [
-        policy_loss(episode.log_probs, weights.detach(), settings.loss_reduction)
-        for episode, weights in zip(batch, advantages, strict=True)
+        policy_loss(its_log_probs, weights.detach(), settings.loss_reduction)
+        for its_log_probs, weights in zip(log_probs, advantages, strict=True)
     ]
     return Estimate(torch.stack(losses).mean(), returns, values, advantages)
 
@@ -329,36 +329,56 @@ def update(
 # ---- Training ----
 
 
-def make_optimizer(policy: Policy, settings: Settings) -> torch.optim.Optimizer:
-    """Adam, with habits that make a policy's collapse rarer. Every method gets the same."""
+def centre_gradients(layers: list[nn.Linear]) -> None:
+    """Gradient centralisation: each row of a weight's gradient loses its mean.
+
+    ReLUs are never negative, so a row that moves as one would shift the action in all states.
+    """
+    for gradient in (layer.weight.grad for layer in layers):
+        if gradient is not None and gradient.shape[1] > 1:
+            gradient -= gradient.mean(dim=1, keepdim=True)
+
+
+def make_optimizer(policy: Policy, settings: Settings) -> tuple[torch.optim.Optimizer, LambdaLR]:
+    """Adam and its schedule, set so that policies collapse less. Every method gets the same."""
     if settings.scaling == "none":
-        return torch.optim.Adam(policy.parameters(), settings.lr, fused=True)
+        optimizer = torch.optim.Adam(policy.parameters(), settings.lr, fused=True)
+        return optimizer, LambdaLR(optimizer, lambda updates: 1)
     # Less momentum overshoots less. With a tiny eps, the size of the rewards does not matter.
     optimizer = torch.optim.Adam(policy.parameters(), settings.lr, (0.7, 0.999), 1e-20, fused=True)
-    later_layers, clock = linear_layers(policy)[1:], itertools.count(750)
-
-    def before_step(*_: Any) -> None:
-        optimizer.param_groups[0]["lr"] *= math.sqrt(1 - 1 / next(clock))  # lr / √(1 + n / 750)
-        # ReLUs are never negative, so a row that moves as one shifts the action in all states.
-        for gradient in (layer.weight.grad for layer in later_layers):
-            if gradient is not None and gradient.shape[1] > 1:
-                gradient -= gradient.mean(dim=1, keepdim=True)
-
-    optimizer.register_step_pre_hook(before_step)
-    return optimizer
+    later_layers = linear_layers(policy)[1:]
+    optimizer.register_step_pre_hook(lambda *_: centre_gradients(later_layers))
+    return optimizer, LambdaLR(optimizer, lambda updates: (1 + updates / 750) ** -0.5)
 
 
 def train(settings: Settings, method: str, seed: int, on_update: Callable | None = None) -> Run:
     """Train one policy, and return its curves and weights. Writes no files."""
-    with Session(algorithm(), settings, method, seed, on_update) as session:
-        policy = Policy(session.task, settings)  # first, so that all methods start from the same
-        optimizer = make_optimizer(policy, settings)
-        baseline = session.algorithm.method(method)(session.task, settings)
-        for batch in session.batches(policy, baseline):  # each episode from `play_episode`
+    recorder = Recorder(algorithm(), settings, method, seed)
+    with recorder, FlatEnv(make_env(settings, seed), seed, settings.rollout) as env:
+        policy = Policy(env.task, settings)  # first, so that all methods start from the same
+        baseline = algorithm().method(method)(env.task, settings)
+        optimizer, scheduler = make_optimizer(policy, settings)
+        scalers = standardizers(policy, baseline)
+        actor = Actor(policy, env)  # a compiled copy of the policy, which plays far sooner
+        recorder.watch(env, actor, baseline)
+
+        played = 0
+        while played < settings.episodes:
+            actor.refresh()
+            size = min(settings.batch_episodes, settings.episodes - played)
+            batch = [play_episode(env, actor) for _ in range(size)]
+            played += size
+
+            recorder.before_update(batch)  # measures the gradient without a baseline
             estimate = update(policy, optimizer, baseline, batch, settings)
-            scaling.observe([policy, baseline], batch)  # the states' mean and sd
-            session.record(estimate)
-        return session.finish()
+            scheduler.step()  # lower the learning rate
+            for scaler in scalers:  # keep the states' mean and sd up to date
+                scaler.observe(torch.cat([episode.states for episode in batch]))
+            recorder.add(batch, estimate)
+            if on_update:
+                on_update(recorder)
+        run = recorder.finish()
+    return run
 
 
 def networks(run: Run) -> tuple[Policy, Baseline]:
@@ -368,20 +388,15 @@ def networks(run: Run) -> tuple[Policy, Baseline]:
 
 def algorithm() -> Algorithm:
     """This script's parts as they are now, for the package to call."""
-    import reinforce_estimators  # here, because it imports this script
-
-    methods = METHODS | reinforce_estimators.METHODS | METHODS  # ours first, and ours win
-    return Algorithm(Settings, methods, make_env, Policy, play_episode, batch_loss, train)
+    return Algorithm(Settings, METHODS, make_env, Policy, play_episode, batch_loss, train)
 
 
 def main() -> None:
     """Read the flags, `train` every method on every seed, and write the reports."""
-    from reinforce_lab.command.experiment import run_command  # here, as `train` needs none of it
+    from reinforce_lab.command import experiment  # here, as `train` needs none of it
 
-    run_command(algorithm())
+    experiment.main(algorithm())
 
 
-if __name__ in ("__main__", "__mp_main__") and hasattr(sys.modules[__name__], "Baseline"):
-    sys.modules["reinforce_with_baseline"] = sys.modules[__name__]  # importers get this very copy
 if __name__ == "__main__":
     main()

@@ -1,78 +1,83 @@
 """Replay trained policies as GIFs: one for each, and one with all of them side by side."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
 
 from reinforce_lab.command import replays
-from reinforce_lab.command.exits import exit_status
-from reinforce_lab.command.flags import (
-    DEFAULT_METHODS,
-    MethodsFlag,
-    parse_flags,
-    read_methods,
-)
-from reinforce_lab.command.planning import Plan, obtain, worker_count
+from reinforce_lab.command.flags import Shared, run_command
+from reinforce_lab.command.planning import obtain, plan_runs, worker_count
 from reinforce_lab.command.workers import run_all
+from reinforce_lab.errors import BadInput
+from reinforce_lab.measure.run import Algorithm, Run
 from reinforce_lab.notes import plural
 from reinforce_lab.report.colours import colours
-from reinforce_lab.settings import SEEDS, Range, check
-from reinforce_lab.store.files import home, prepare_output, staged, tidying
+from reinforce_lab.settings import SEEDS, Range
+from reinforce_lab.store.files import home, staged, writing_to
 from reinforce_lab.store.run_files import load_run
 from reinforce_with_baseline import Settings, algorithm
 
+Players = list[tuple[str, Run]]  # each run, and the name of its GIF
+
 
 @dataclass
-class Options:
-    """Which policies to replay, and how."""
+class Options(Shared):
+    """Replay trained policies as GIFs."""
 
-    methods: MethodsFlag = DEFAULT_METHODS
     seed: Annotated[int | None, SEEDS] = None  # None is 0, or the first --policy file's
     policy: tuple[Path, ...] | None = None  # run files to replay, in place of training
     replays: Annotated[int, Range(1, 100)] = 10  # episodes of each policy in the comparison
     greedy: bool = False  # take the likeliest action, and do not sample
     speed: Annotated[float, Range(0.01, 1000)] = 1.0  # of the GIFs; 1 is real time
-    workers: Annotated[int | None, Range(1, 256)] = None  # processes; None takes the usable cores
-    output_dir: Path = Path("output")  # GIFs here are replaced, runs are kept
 
 
-def train_players(settings: Settings, options: Options) -> list[replays.Player]:
-    """The very runs that the experiment gets for this seed, reused where it has saved them."""
-    methods = read_methods(options.methods, algorithm())
-    plan = Plan.of(algorithm(), settings, methods)
-    replays.check_renderer(plan)
-    prepare_output(options.output_dir, replays.gif_names(plan.task.name, methods))
-    jobs = [plan.job(method, options.seed or 0, options.output_dir) for method in methods]
-    with tidying([prepare_output(options.output_dir / "runs")]):
-        paths = obtain(jobs, worker_count(options.workers, plan.memory), reuse=True)
-    runs = [load_run(path).run for path in paths]
-    return [replays.Player(run, run.method, plan) for run in runs]
+def render(script: Algorithm, settings: Settings, options: Options) -> None:
+    folder = options.output_dir
+    if options.policy is not None:
+        players = saved_players(script, settings, [home(path) for path in options.policy])
+        with writing_to([folder]):
+            return show(script, players, options)
+    # The very runs that the experiment gets for this seed, reused where it has saved them.
+    jobs = plan_runs(script, settings, options.methods, folder)
+    replays.check_renderer(script, jobs[0].settings)
+    with writing_to([folder, folder / "runs"]):
+        jobs = [replace(job, seed=options.seed or 0) for job in jobs]
+        runs = map(load_run, obtain(jobs, options.workers, True, False, lambda: None))
+        show(script, [(run.method, run) for run in runs], options)
 
 
-def show(players: list[replays.Player], options: Options) -> None:
-    names = replays.gif_names(players[0].plan.task.name, [player.name for player in players])
-    folder, workers = prepare_output(options.output_dir, names), worker_count(options.workers)
-    seed = players[0].run.seed if options.seed is None else options.seed
-    film = partial(
-        replays.film, seed=seed, count=options.replays, greedy=options.greedy, speed=options.speed
-    )
-    shows = run_all(film, players, workers)
-    palette = colours({str(index): player.run.method for index, player in enumerate(players)})
+def saved_players(script: Algorithm, settings: Settings, paths: list[Path]) -> Players:
+    if not (runs := [replays.load_policy(script, path, settings) for path in paths]):
+        raise BadInput("--policy needs at least one run file")
+    if len(tasks := {run.settings["env"].rpartition(":")[2] for run in runs}) > 1:
+        raise BadInput(f"--policy: cannot compare {' with '.join(sorted(tasks))}")
+    methods = [run.method for run in runs]
+    return [
+        (path.stem if methods.count(run.method) > 1 else run.method, run)
+        for path, run in zip(paths, runs, strict=True)
+    ]
+
+
+def show(script: Algorithm, players: Players, options: Options) -> None:
+    (_, first), workers = players[0], worker_count(options.workers)
+    options.seed = first.seed if options.seed is None else options.seed
+    shows = run_all(partial(replays.film, script, options), players, workers)
+    palette = colours({str(index): run.method for index, (_, run) in enumerate(players)})
     for each, colour in zip(shows, palette.values(), strict=True):
         each.colour, ends = colour, [replay.frames[-1] for replay in each.replays]
         for end, replay in zip(ends, each.replays, strict=True):
-            print(
-                f"{each.title}: return {end.score:g} in {plural(end.step, 'step')}, {replay.ending}"
-            )
+            steps = plural(end.step, "step")
+            print(f"{each.title}: return {end.score:g} in {steps}, {replay.ending}")
         print(f"{each.title}: mean return {fmean(end.score for end in ends):g}\n")
-    subjects: list = [shows, *shows]  # of the comparison, and of each policy's own GIF
-    with tidying([folder]), staged(folder) as temporary_for:
-        for name, gif in zip(names, run_all(replays.encode, subjects, workers), strict=True):
-            temporary_for(folder / name).write_bytes(gif)
-    print("Wrote", *(folder / name for name in names), sep="\n  ")
+    names = replays.gif_names(first.settings["env"], [name for name, _ in players])
+    with staged(options.output_dir, [options.output_dir / name for name in names]) as temporary:
+        gifs = run_all(replays.encode, [shows, *shows], workers)  # the comparison comes first
+        for path, gif in zip(temporary.values(), gifs, strict=True):
+            path.write_bytes(gif)
+    print("Wrote", *temporary, sep="\n  ")
 
 
 def main() -> None:
@@ -80,16 +85,7 @@ def main() -> None:
     os.environ.update(
         SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", PYGAME_HIDE_SUPPORT_PROMPT="1"
     )
-    settings, options = parse_flags(algorithm(), Options, __doc__)
-    with exit_status("Finished runs are kept: to go on, repeat the command."):
-        check(settings)
-        check(options)
-        options.output_dir = home(options.output_dir)
-        if options.policy is None:
-            show(train_players(settings, options), options)
-        else:
-            paths = [home(path) for path in options.policy]
-            show(replays.load_players(algorithm(), paths, settings), options)
+    run_command(algorithm(), Options, render, "To go on, repeat the command.")
 
 
 if __name__ == "__main__":

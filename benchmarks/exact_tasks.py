@@ -69,7 +69,7 @@ def ladder_gradient(policy: nn.Module, myopic: bool = False) -> np.ndarray:
         here = torch.zeros_like(here).index_add(
             0, torch.tensor(Ladder.next_rungs).flatten(), going_on
         )
-    return gradient_of(-total, policy)
+    return gradient_of(-total, list(policy.parameters()))
 
 
 # The corridor's episodes last 12 steps on average, so its limit is never reached.

@@ -6,7 +6,7 @@ from functools import partial
 
 import tyro
 
-from reinforce_lab.command.planning import load_optimizers, worker_count
+from reinforce_lab.command.planning import worker_count
 from reinforce_lab.command.workers import run_all
 from reinforce_lab.measure.audit import audit_seed, verdict
 from reinforce_with_baseline import Settings, algorithm
@@ -27,7 +27,6 @@ def verdicts(settings: Settings, episodes: int, seed: int, advance: Callable) ->
 
 def main(seeds: int = 100, episodes: int = 1000) -> None:
     """Print the table in docs/method.md. The first three methods are unbiased by proof."""
-    load_optimizers()
     kinds = "no bias found", "rescaled", "biased", "no signal"
     print("| task | method |", " | ".join(kinds), "|\n" + "|---" * 6 + "|")
     for name, settings in TASKS.items():

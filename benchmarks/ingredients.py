@@ -6,12 +6,11 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import torch
 import tyro
 from torch import nn
 
 import reinforce_with_baseline as script
-from reinforce_lab.command.planning import load_optimizers, worker_count
+from reinforce_lab.command.planning import worker_count
 from reinforce_lab.command.workers import run_all
 from reinforce_lab.measure.statistics import estimate
 from reinforce_lab.play.scaling import IntoBox
@@ -20,16 +19,15 @@ from reinforce_with_baseline import Settings, make_optimizer
 TASKS = {"CartPole-v1": (300, 16), "Acrobot-v1": (250, 8), "Pendulum-v1": (800, 6)}  # and seeds
 
 
-def at_a_constant_rate(policy: script.Policy, settings: Settings) -> torch.optim.Optimizer:
-    optimizer = make_optimizer(policy, settings)
-    optimizer.register_step_pre_hook(lambda *_: optimizer.param_groups[0].update(lr=settings.lr))
-    return optimizer
+def at_a_constant_rate(policy: script.Policy, settings: Settings) -> tuple:
+    optimizer, _ = make_optimizer(policy, settings)
+    return optimizer, script.LambdaLR(optimizer, lambda _: 1)
 
 
-def with_usual_momentum(policy: script.Policy, settings: Settings) -> torch.optim.Optimizer:
-    optimizer = make_optimizer(policy, settings)
+def with_usual_momentum(policy: script.Policy, settings: Settings) -> tuple:
+    optimizer, scheduler = make_optimizer(policy, settings)
     optimizer.param_groups[0]["betas"] = 0.9, 0.999
-    return optimizer
+    return optimizer, scheduler
 
 
 def unbounded(task: script.Task) -> IntoBox:
@@ -75,7 +73,6 @@ def cell(without: str, env: str) -> str:
 
 def main() -> None:
     """Print the table in docs/results.md: the mean return of all episodes; the worst seed's end."""
-    load_optimizers()
     heads = (
         f"{env}, {episodes} episodes, {seeds} seeds" for env, (episodes, seeds) in TASKS.items()
     )

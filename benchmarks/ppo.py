@@ -21,7 +21,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from benchmarks.machine import cpu_name
 from reinforce_lab.command.planning import worker_count
 from reinforce_lab.command.workers import run_all
-from reinforce_lab.measure.session import Session
+from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.store.identity import Enough
 from reinforce_with_baseline import Settings, train
 
@@ -79,8 +79,8 @@ def ppo(env: str, seed: int, finish: Finish) -> None:
 
 
 def baseline(env: str, seed: int, finish: Finish) -> None:
-    def watch(session: Session) -> None:
-        finish.add(session.batch[0].score, int(sum(session.curves.values["steps"])))
+    def watch(recorder: Recorder) -> None:
+        finish.add(recorder.batch[0].score, int(sum(recorder.curves["steps"])))
 
     train(Settings(env=env, episodes=MOST_EPISODES, probe_episodes=0), "baseline", seed, watch)
 

@@ -1,5 +1,6 @@
 """An exact check of any method and the script's loss, on a task whose gradient is exactly 2."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,10 +10,11 @@ from torch import Tensor, nn
 from torch.distributions import Categorical
 
 from benchmarks.exact_tasks import RIGHT
-from reinforce_lab.measure.probe import Estimator, frozen_gradients
-from reinforce_lab.measure.session import isolated
-from reinforce_lab.play.rollouts import Rollouts
-from reinforce_with_baseline import Settings, algorithm
+from reinforce_lab.measure.variance import gradient_of, trainable
+from reinforce_lab.play.actor import Actor
+from reinforce_lab.play.episodes import FlatEnv
+from reinforce_lab.play.randomness import isolated
+from reinforce_with_baseline import Settings, algorithm, batch_loss, make_env, play_episode
 
 BATCH, BATCHES_TO_LEARN_FROM = 8, 200
 
@@ -29,35 +31,26 @@ class Coin(nn.Module):
         return Categorical(logits=self.net(states), validate_args=False)
 
 
-def corridor(
-    methods: Sequence[str], seed: int
-) -> tuple[Rollouts, dict[tuple[str, str], Estimator]]:
-    """The fair coin's episodes, and each method, having learned from some, under both losses."""
-    script, estimators = algorithm(), {}
-    settings = Settings(env="ShortCorridor-v0", gamma=1, batch_episodes=BATCH, value_hidden=32)
-    env = script.make_env(settings, seed)
-    rollouts = Rollouts(script.play_episode, env, Coin(), seed, "audit", "gymnasium")
-    batches = [rollouts.play(BATCH) for _ in range(BATCHES_TO_LEARN_FROM)]
-    for method in methods:
-        summed = Estimator(
-            script.batch_loss, script.method(method)(rollouts.task, settings), settings
-        )
-        for batch in batches:
-            summed.look_on(rollouts.policy, batch)
-        estimators[method, "sum"] = summed
-        estimators[method, "mean"] = summed._replace(
-            settings=replace(settings, loss_reduction="mean")
-        )
-    return rollouts, estimators
-
-
 def gradient_estimates(methods: Sequence[str], episodes: int, seed: int) -> dict[tuple, np.ndarray]:
     """For each method and loss reduction, every batch's estimate."""
-    with isolated(seed):
-        rollouts, estimators = corridor(methods, seed)
-        played = frozen_gradients(rollouts, list(estimators.values()), episodes // BATCH, BATCH)
-        rows = [[-gradient[RIGHT] for gradient in gradients] for *_, gradients in played]
-    return dict(zip(estimators, np.array(rows, float).T, strict=True))
+    settings = Settings(env="ShortCorridor-v0", gamma=1, batch_episodes=BATCH, value_hidden=32)
+    estimates = defaultdict(list)
+    with isolated(seed), FlatEnv(make_env(settings, seed), seed) as env:
+        actor = Actor(coin := Coin(), env)
+        baselines = {name: algorithm().method(name)(env.task, settings) for name in methods}
+        for index in range(BATCHES_TO_LEARN_FROM + episodes // BATCH):
+            batch = [play_episode(env, actor) for _ in range(BATCH)]
+            for name, baseline in baselines.items():
+                if index < BATCHES_TO_LEARN_FROM:
+                    estimate = batch_loss(coin, baseline, batch, settings)  # type: ignore[arg-type]
+                    baseline.observe(batch)
+                    baseline.learn(estimate.returns, estimate.values)
+                    continue
+                for its in settings, replace(settings, loss_reduction="mean"):
+                    loss = batch_loss(coin, baseline, batch, its).loss  # type: ignore[arg-type]
+                    gradient = -gradient_of(loss, trainable(coin))
+                    estimates[name, its.loss_reduction].append(gradient[RIGHT])
+    return {key: np.array(samples, float) for key, samples in estimates.items()}
 
 
 def standard_error(samples: np.ndarray) -> float:

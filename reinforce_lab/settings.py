@@ -65,13 +65,6 @@ def choices(hint: Any) -> tuple:
     return (False, True) if kind is bool else ()
 
 
-def ranges(hint: Any) -> list[Range]:
-    if isinstance(hint, Range):
-        return [hint]
-    wraps = get_origin(hint) in (Annotated, Union, UnionType)
-    return [each for part in get_args(hint) for each in ranges(part)] if wraps else []
-
-
 def check_value(name: str, value: Any, hint: Any) -> None:
     def require(holds: bool, what: object) -> None:
         if not holds:
@@ -87,15 +80,14 @@ def check_value(name: str, value: Any, hint: Any) -> None:
         require(value in allowed, " or ".join(str(plain(each)) for each in allowed))
     if get_origin(bare(hint)) is dict:
         require(isinstance(value, dict), "a dict")
-    for limits in ranges(hint):
-        require(value in limits, limits)
+    for part in (hint, *get_args(hint)):  # the Range may lie inside or outside of `| None`
+        for limits in getattr(part, "__metadata__", ()):
+            require(not isinstance(limits, Range) or value in limits, limits)
 
 
 def check(settings: Any) -> None:
-    for field in fields(settings):
-        check_value(
-            field.name, getattr(settings, field.name), hints(settings.__class__)[field.name]
-        )
+    for name, hint in hints(settings.__class__).items():
+        check_value(name, getattr(settings, name), hint)
 
 
 def plain(value: Any) -> Any:

@@ -2,15 +2,14 @@ import csv
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
 import reinforce_with_baseline as script
-from reinforce_lab.measure.run import Run
-from reinforce_lab.play.rollouts import Episode, Rollouts
-from reinforce_lab.play.scaling import observe
-from reinforce_lab.play.spaces import Task
+from reinforce_lab.measure.run import Run, as_arrays
+from reinforce_lab.play.actor import Actor
+from reinforce_lab.play.episodes import Episode, FlatEnv
+from reinforce_lab.play.scaling import standardizers
 from reinforce_lab.settings import plain
 
 ROOT = Path(__file__).parent.parent
@@ -27,17 +26,28 @@ def toy(name, **changes):
     return small_settings(env=f"toy_envs:{name}-v0", **changes)
 
 
-def rollouts_for(settings, seed=0, purpose="training", opinionated=False):
+def observe(networks, batch):
+    for layer in standardizers(*networks):
+        layer.observe(torch.cat([episode.states for episode in batch]))
+
+
+class Player:
     """With the policy that `train` starts from, or with one whose actions depend on the state."""
-    env = script.make_env(settings, seed)
-    torch.manual_seed(seed)
-    policy = script.Policy(Task.of(env), settings)
-    if opinionated:
-        script.shrink_last_layer(
-            policy, 1 / script.linear_layers(policy)[-1].weight.abs().max().item()
-        )
-        observe([policy], Rollouts(script.play_episode, env, policy, 9, "probe", "torch").play(2))
-    return Rollouts(script.play_episode, env, policy, seed, purpose, settings.rollout)
+
+    def __init__(self, settings, seed=0, opinionated=False):
+        self.env = FlatEnv(script.make_env(settings, seed), seed, settings.rollout)
+        self.task, self.policy = self.env.task, script.Policy(self.env.task, settings)
+        if opinionated:
+            last = script.linear_layers(self.policy)[-1]
+            script.shrink_last_layer(self.policy, 1 / last.weight.abs().max().item())
+            other = FlatEnv(script.make_env(settings, 9), 9, "torch")
+            actor = Actor(self.policy, other)
+            observe([self.policy], [script.play_episode(other, actor) for _ in range(2)])
+        self.actor = Actor(self.policy, self.env)
+
+    def play(self, count=1):
+        self.actor.refresh()
+        return [script.play_episode(self.env, self.actor) for _ in range(count)]
 
 
 def episodes_paying(*rewards):
@@ -56,13 +66,13 @@ def made_up_run(method, seed, returns, steps=None, ratios=(), window=2, **curves
         "grad_variance": [1] * (count - 1),
         "loss_variance": [1] * (count - 1),
     }
-    arrays = {name: np.array(values) for name, values in (given | curves).items()}
+    arrays = as_arrays(given | curves)
     probes = [
         {"episode": index * count // (len(ratios) - 1), "steps": 2, "variance_ratio": ratio}
         for index, ratio in enumerate(ratios)
     ]
     settings = plain(script.Settings(episodes=count, window=window))
-    return Run(method, seed, settings, arrays, probes, torch.empty(0, 2))
+    return Run(method, seed, settings, arrays, probes)
 
 
 def summary(folder="output", name="summary.json"):

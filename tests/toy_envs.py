@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import ClassVar
 
 import gymnasium as gym
@@ -316,3 +317,46 @@ class Fractions(Count):
 class Typo(Count):
     def __init__(self):
         self.lenght += 1
+
+
+class Lengths(Cue):
+    """Episodes of 20 to 60 rounds, which pay 1 in all to a perfect player."""
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.length = int(self.np_random.integers(20, 61))
+        return result
+
+    def step(self, action):
+        earned = self.score(action) / self.length
+        self.steps += 1
+        return self.observe(), earned, self.steps == self.length, False, {}
+
+
+gym.register("Lengths-v0", Lengths, max_episode_steps=99, reward_threshold=0.9)
+
+
+@registered
+class Levels(Cue):
+    """A curriculum: from its 21st episode on, every step pays 10 more."""
+
+    def score(self, action):
+        return super().score(action) + self.np_random.normal() + 10 * (self.episode > 20)
+
+
+POOL = ThreadPoolExecutor(1)
+
+
+@registered
+class Pooled(Count):
+    def __init__(self):
+        super().__init__()
+        POOL.submit(int).result()
+
+
+for name, wrapper in {
+    "Skip": gym.wrappers.MaxAndSkipObservation.wrapper_spec(skip=4),
+    "Timed": gym.wrappers.TimeAwareObservation.wrapper_spec(),
+}.items():
+    pendulum = gym.spec("Pendulum-v1").entry_point
+    gym.register(f"{name}-v0", pendulum, max_episode_steps=200, additional_wrappers=(wrapper,))

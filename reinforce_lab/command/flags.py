@@ -1,67 +1,81 @@
-"""Read the flags that both commands share, as people type them."""
+"""Read a command's flags as people type them, run it, and turn its end into an exit status."""
 
 import ast
 import re
 import sys
-from collections.abc import Iterable
-from dataclasses import make_dataclass
-from typing import Annotated, Any, TypeVar
+import traceback
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, make_dataclass
+from pathlib import Path
+from typing import Annotated, Any
 
 import tyro
 
-from reinforce_lab.errors import BadInput
+from reinforce_lab.errors import BadInput, RunFailed
 from reinforce_lab.measure.run import REFERENCE, Algorithm
+from reinforce_lab.notes import say
+from reinforce_lab.settings import SEEDS, Range, bare, check, check_value, choices, hints, plain
+from reinforce_lab.store.files import home
 
-T = TypeVar("T")
-
-MethodsFlag = Annotated[
-    tuple[str, ...],
-    tyro.conf.arg(metavar="NAME ...", help="any of the methods above, or module:Class of your own"),
-]
-DEFAULT_METHODS = (REFERENCE, "baseline")
 LISTS = ("--methods", "--env-kwargs", "--policy", "--compare", "--figure-format")
 WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
+SWITCHES = {"off": False, "no": False, "0": False, "on": True, "yes": True, "1": True}
 
 
-def parse_flags(algorithm: Algorithm, options_type: type[T], description: str) -> tuple[Any, T]:
-    """The script's settings, and the command's own options. Exits on --help and on bad syntax."""
+@dataclass
+class Shared:
+    methods: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME ...")] = (REFERENCE, "baseline")
+    """any of the methods above, or module:Class of your own"""
+    workers: Annotated[int | None, Range(1, 256)] = None  # processes; None takes the usable cores
+    output_dir: Path = Path("output")  # reports and GIFs here are replaced, runs are kept
+
+
+def run_command(algorithm: Algorithm, options_type: type, body: Callable, to_go_on: str) -> None:
+    """Call `body(algorithm, settings, options)`."""
     registry = tyro.constructors.ConstructorRegistry()
     pairs = tyro.constructors.PrimitiveConstructorSpec(
-        nargs="*",
-        metavar="KEY=VALUE ...",
-        instance_from_str=read_kwargs,
-        is_instance=lambda value: isinstance(value, dict),
-        str_from_instance=lambda given: [f"{key}={value}" for key, value in given.items()],
+        "*", "KEY=VALUE ...", read_kwargs, lambda x: isinstance(x, dict), lambda x: [*map(str, x)]
     )
     registry.primitive_rule(lambda info: pairs if info.type == dict[str, Any] else None)
     flags: Any = tyro.cli(
         make_dataclass("Flags", [("run", algorithm.settings_type), ("command", options_type)]),
-        description=f"{description}\n\nMethods: {' '.join(algorithm.methods)}",
+        description=f"Methods: {' '.join(algorithm.method_names)}",
         args=merged(sys.argv[1:]),
         config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff),
         registry=registry,
     )
-    return flags.run, flags.command
+    try:
+        check(flags.run)
+        check(options := flags.command)
+        options.output_dir = home(options.output_dir)
+        options.methods = read_methods(options.methods, algorithm)
+        return body(algorithm, flags.run, options)
+    except BadInput as error:
+        status, message = 2, f"error: {error}"
+    except RunFailed as error:
+        status, message = 1, f"{error.traceback}error: {error}\nFinished runs are kept."
+    except KeyboardInterrupt:
+        status, message = 130, f"Interrupted. Finished runs are kept. {to_go_on}"
+    except BrokenPipeError:  # as under `| head`; the files are written by then
+        status, message = 1, ""
+    except (Exception, SystemExit):  # a bug, or a sys.exit() that would pass for success
+        status, message = 1, traceback.format_exc().rstrip()
+    say(message)
+    raise SystemExit(status)
 
 
 def merged(arguments: list[str]) -> list[str]:
     """A list flag that is given twice means both lists. For any other, the last one counts."""
-    groups: list[list[str]] = [[]]
-    first: dict[str, list[str]] = {}
-    current = groups[0]
-    for argument in arguments:
+    groups: dict[object, list[str]] = {"": (current := [])}
+    for index, argument in enumerate(arguments):
         name, _, value = argument.partition("=")
-        name = name.replace("_", "-")
-        if name not in LISTS:
-            if argument.startswith("--"):
-                groups.append(current := [])
-            current.append(argument)
-            continue
-        if name not in first:
-            groups.append(first.setdefault(name, [name]))
-        current = first[name]
-        current += [value] * bool(value)
-    return [argument for group in groups for argument in group]
+        if (name := name.replace("_", "-")) in LISTS:
+            current, argument = groups.setdefault(name, [name]), value
+        elif argument.startswith("--"):
+            current = groups[index] = []
+        current += [argument] if argument or name not in LISTS else []
+    return [argument for group in groups.values() for argument in group]
 
 
 def words(typed: Iterable[str]) -> list[str]:
@@ -74,13 +88,11 @@ def plain_word(word: str) -> str:
 
 
 def read_methods(typed: Iterable[str], algorithm: Algorithm) -> tuple[str, ...]:
-    spellings = {plain_word(name): name for name in algorithm.methods}
-    methods = [
-        word if word in algorithm.methods else spellings.get(plain_word(word), word)
-        for word in words(typed)
-    ]
+    names = algorithm.method_names
+    spellings = {plain_word(name): name for name in names}
+    methods = [x if x in names else spellings.get(plain_word(x), x) for x in words(typed)]
     if not methods:
-        raise BadInput(f"--methods needs at least one of {', '.join(algorithm.methods)}")
+        raise BadInput(f"--methods needs at least one of {', '.join(names)}")
     for method in methods:
         algorithm.method(method)
         if methods.count(method) > 1:
@@ -90,22 +102,20 @@ def read_methods(typed: Iterable[str], algorithm: Algorithm) -> tuple[str, ...]:
 
 def read_kwargs(typed: Iterable[str]) -> dict[str, Any]:
     """A value is a Python literal where it reads as one, and otherwise text."""
-    pairs: list[list[str]] = []
+    texts: dict[str, str] = {}
+    key = ""
     for argument in typed:
         # Several pairs may share an argument, and the shell splits "(15, 25)" in two.
         for piece in re.split(r"""[\s,]+(?=\w+=(?:[^"']|"[^"]*"|'[^']*')*$)""", argument):
             if match := re.fullmatch(r"\s*(\w[\w-]*)\s*=(.*)", piece, re.DOTALL):
-                pairs.append([match[1].replace("-", "_"), match[2]])
-            elif pairs and sum(map(pairs[-1][1].count, "([{")) > sum(
-                map(pairs[-1][1].count, ")]}")
-            ):
-                pairs[-1][1] += f" {piece}"
+                if (key := match[1].replace("-", "_")) in texts:
+                    raise BadInput(f"--env-kwargs: {key} is given twice")
+                texts[key] = match[2]
+            elif key and sum(map(texts[key].count, "([{")) > sum(map(texts[key].count, ")]}")):
+                texts[key] += f" {piece}"
             else:
                 raise BadInput(f"--env-kwargs takes KEY=VALUE, not {piece!r}")
-    keys = [key for key, _ in pairs]
-    if twice := [key for key in keys if keys.count(key) > 1]:
-        raise BadInput(f"--env-kwargs: {twice[0]} is given twice")
-    return {key: literal(text.strip().removesuffix(",")) for key, text in pairs}
+    return {key: literal(text.strip().removesuffix(",")) for key, text in texts.items()}
 
 
 def literal(text: str) -> Any:
@@ -113,3 +123,26 @@ def literal(text: str) -> Any:
         return WORDS[text.lower()] if text.lower() in WORDS else ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return text
+
+
+def read_sweep(typed: Iterable[str], settings_type: type) -> tuple[str, list[Any]]:
+    """The name of a setting or `seed`, and its values."""
+    if sum(argument.partition("=")[0] == "--sweep" for argument in sys.argv) > 1:
+        raise BadInput("--sweep is given twice: it takes one flag, with all its values")
+    if len(given := words(word.replace("=", " ") for word in typed)) < 2:
+        raise BadInput("--sweep needs a flag's name and its values, as in: --sweep lr 5e-4 2e-3")
+    fields = hints(settings_type) | {"seed": Annotated[int, SEEDS]}
+    known = [name for name, hint in fields.items() if bare(hint) in (int, float) or choices(hint)]
+    if (name := given[0].lstrip("-").replace("-", "_").lower()) not in known:
+        raise BadInput(f"--sweep takes a number or choice of a run: {', '.join(known)}; not {name}")
+    kind, values = bare(fields[name]), list[Any]()
+    spellings = {plain_word(str(plain(each))): each for each in choices(fields[name])}
+    for text in given[1:]:
+        value = (spellings | SWITCHES if kind is bool else spellings).get(plain_word(text), text)
+        with suppress(ValueError):  # what stays text, the check refuses
+            value = value if spellings else kind(text)
+        check_value(name, value, fields[name])
+        if value in values:
+            raise BadInput(f"--sweep: the value {plain(value)} is given twice")
+        values.append(value)
+    return name, values

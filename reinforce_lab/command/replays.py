@@ -3,27 +3,26 @@
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 import torch
 from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.envs.registration import parse_env_id
 
-from reinforce_lab.command.planning import Plan
+from reinforce_lab.command.planning import plan_runs
 from reinforce_lab.errors import BadInput, describe, failures_at, passed_through_users_code
 from reinforce_lab.measure.run import REFERENCE, Algorithm, Run
-from reinforce_lab.measure.session import isolated, trained
-from reinforce_lab.notes import say
-from reinforce_lab.play.environments import freeze_wrappers, referee_of
-from reinforce_lab.play.rollouts import Rollouts
+from reinforce_lab.measure.trained import reopened, trained
+from reinforce_lab.notes import say, say_once
+from reinforce_lab.play.actor import Actor
+from reinforce_lab.play.environments import return_recorder
 from reinforce_lab.report import gifs, panels
 from reinforce_lab.report.panels import Frame, Replay, Show
 from reinforce_lab.report.pictures import picture_of
-from reinforce_lab.settings import flag, restore
+from reinforce_lab.settings import flag, plain, restore
 from reinforce_lab.store.files import safe_name
 from reinforce_lab.store.run_files import UnreadableRun, load_run
 
@@ -31,77 +30,33 @@ FALLBACK_FPS = 30
 OF_THE_TASK = ("env", "env_kwargs", "max_episode_steps")  # the flags that --policy heeds
 
 
-@dataclass
-class Player:
-    run: Run
-    name: str  # in the GIF's file name
-    plan: Plan
-
-    def __str__(self) -> str:
-        method = self.run.method
-        return self.name if self.name.startswith(method) else f"{method}: {self.name}"
-
-    def policy(self) -> torch.nn.Module:
-        kind = self.plan.algorithm.policy_type
-        return trained(kind, self.run.policy, self.plan.task, self.plan.settings)
-
-    def baseline(self) -> torch.nn.Module | None:
-        """None where its class is gone or has changed: the policy can still be shown."""
-        try:
-            kind = self.plan.algorithm.method(self.run.method)
-            return trained(kind, self.run.baseline, self.plan.task, self.plan.settings)
-        except (BadInput, RuntimeError):
-            say(f"{self}: its baseline does not fit today's code, so its strip shows no b_t.")
-            return None
-
-
-def load_players(algorithm: Algorithm, paths: Sequence[Path], flags: Any) -> list[Player]:
-    """Each policy under the settings that it was trained with."""
-    if not paths:
-        raise BadInput("--policy needs at least one run file")
+def load_policy(algorithm: Algorithm, path: Path, flags: Any) -> Run:
+    """A saved run, under the settings that it was trained with."""
+    defaults = vars(algorithm.settings_type())
+    given = {name: value for name, value in vars(flags).items() if value != defaults[name]}
+    if ignored := [flag(name) for name in given if name not in OF_THE_TASK]:
+        say_once(f"Ignoring {', '.join(ignored)}: --policy replays runs as they were trained.")
     try:
-        files = [load_run(path) for path in paths]
-    except UnreadableRun as error:
-        raise BadInput(f"--policy: {error}") from error
-    defaults = algorithm.settings_type()
-    given = [
-        each.name
-        for each in fields(flags)
-        if getattr(flags, each.name) != getattr(defaults, each.name)
-    ]
-    chosen = {name: getattr(flags, name) for name in given if name in OF_THE_TASK}
-    if ignored := [flag(name) for name in given if name not in chosen]:
-        say(f"Ignoring {', '.join(ignored)}: --policy replays runs as they were trained.")
-
-    players = []
-    for path, (run, code, _) in zip(paths, files, strict=True):
-        shares_method = sum(other.run.method == run.method for other in files) > 1
-        with suppress(BadInput):  # its module is part of the code, if it is still there
-            algorithm.method(run.method)
-        try:
-            settings = restore(algorithm.settings_type, run.settings)
-            kwargs = settings.env_kwargs | chosen.get("env_kwargs", {})
-            plan = Plan.of(algorithm, replace(settings, **chosen | {"env_kwargs": kwargs}))
-            check_renderer(plan)
-        except BadInput as error:
-            raise BadInput(f"--policy {path}: {error}") from error
-        players.append(Player(run, path.stem if shares_method else run.method, plan))
-        try:
-            players[-1].policy()
-        except RuntimeError:
-            misfit = f"its weights do not fit the script's Policy for {plan.task.name}"
-            raise BadInput(f"--policy {path}: {misfit}") from None
-        if plan.code != code:
-            say(f"The code has changed since {path} was trained, so its replay may differ.")
-    if len(tasks := {player.plan.task.name for player in players}) > 1:
-        raise BadInput(f"--policy: cannot compare {' with '.join(sorted(tasks))}")
-    return players
+        run, method = load_run(path), REFERENCE
+        with suppress(BadInput):  # without its class, the policy can still be shown
+            method = algorithm.method(run.method) and run.method
+        settings = restore(algorithm.settings_type, run.settings)
+        given["env_kwargs"] = settings.env_kwargs | flags.env_kwargs
+        settings = replace(settings, **{k: x for k, x in given.items() if k in OF_THE_TASK})
+        (job,) = plan_runs(algorithm, settings, [method], Path())
+        check_renderer(algorithm, job.settings)
+        with reopened(algorithm, run := replace(run, settings=plain(job.settings)), "replay"):
+            pass  # its weights fit
+    except (BadInput, UnreadableRun) as error:
+        raise BadInput(f"--policy {path}: {error}") from error
+    if job.code != run.code:
+        say(f"The code has changed since {path} was trained, so its replay may differ.")
+    return run
 
 
-def check_renderer(plan: Plan) -> None:
-    make_env, settings = plan.algorithm.make_env, plan.settings
+def check_renderer(algorithm: Algorithm, settings: Any) -> None:
     try:
-        with warnings.catch_warnings(action="ignore"), make_env(settings, 0, True) as env:
+        with warnings.catch_warnings(action="ignore"), algorithm.make_env(settings, 0, True) as env:
             env.reset(seed=0)
             picture_of(env, panels.WIDTH)
     except Exception as error:
@@ -129,15 +84,15 @@ def gif_names(env_id: str, names: Sequence[str]) -> list[str]:
 class Camera(gym.Wrapper):
     """Films the episode that is being played. The longer it lasts, the fewer frames it keeps."""
 
-    def __init__(self, env: gym.Env, fps: float) -> None:
+    def __init__(self, env: gym.Env, speed: float) -> None:
         super().__init__(env)
-        self.fps, self.referee, self.longest_side = fps, referee_of(env), panels.WIDTH
-        self.stride = gifs.first_stride(fps)  # never falls, as the longest replay sets the pace
+        self.fps = speed * (env.metadata.get("render_fps") or FALLBACK_FPS)
+        self.returns, self.longest_side = return_recorder(env), panels.WIDTH
+        self.stride = gifs.first_stride(self.fps)  # never falls: the longest replay sets the pace
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         result = self.env.reset(seed=seed, options=options)
-        self.steps = 0
-        self.frames = [Frame(0, 0, picture_of(self.env, self.longest_side))]
+        self.steps, self.frames = 0, [Frame(0, 0, picture_of(self.env, self.longest_side))]
         return result
 
     def step(self, action: Any) -> tuple:
@@ -150,44 +105,46 @@ class Camera(gym.Wrapper):
         return result
 
     def frame(self) -> Frame:
-        return Frame(self.steps, self.referee.score, picture_of(self.env, self.longest_side))
+        return Frame(self.steps, self.returns.score, picture_of(self.env, self.longest_side))
 
-    def film(self) -> list[Frame]:
-        return [*(each for each in self.frames if each.step < self.steps), self.frame()]
+    def replay(self) -> Replay:
+        stop = "fell" if isinstance(self.unwrapped, CartPoleEnv) else "terminated"
+        frames = [*(each for each in self.frames if each.step < self.steps), self.frame()]
+        return Replay(frames, stop if self.returns.terminated else "time limit")
 
 
-def film(player: Player, _: Callable, *, seed: int, count: int, greedy: bool, speed: float) -> Show:
+def film(algorithm: Algorithm, options: Any, player: tuple[str, Run], _: Callable) -> Show:
     """The seed alone decides each replay's start, so every policy faces the same ones."""
-    algorithm, settings, batch = player.plan.algorithm, player.plan.settings, []
-    replays: list[Replay] = []
+    (name, run), replays, batch = player, list[Replay](), []
+    title = name if name.startswith(run.method) else f"{run.method}: {name}"
+    filmed = replace(
+        algorithm, make_env=lambda *x: Camera(algorithm.make_env(*x, True), options.speed)
+    )
     with (
-        isolated(seed),
-        failures_at(lambda: f"{player}, seed {seed}, replay {min(len(replays) + 1, count)}"),
-        algorithm.make_env(settings, seed, True) as env,
+        failures_at(lambda: f"{title}, seed {options.seed}, replay {len(replays) + 1}"),
+        reopened(filmed, replace(run, seed=options.seed), "replay") as (env, policy, settings),
         torch.no_grad(),
     ):
-        freeze_wrappers(env, player.run.wrappers)
-        camera = Camera(env, speed * (env.metadata.get("render_fps") or FALLBACK_FPS))
-        cartpole, policy = isinstance(env.unwrapped, CartPoleEnv), player.policy()
-        path = "torch" if settings.rollout == "torch" else "gymnasium"
-        rollouts = Rollouts(algorithm.play_episode, camera, policy, seed, "replay", path, greedy)
-        for _index in range(count):
-            batch += rollouts.play()
-            stop = "fell" if cartpole else "terminated"
-            replays.append(Replay(camera.film(), stop if batch[-1].terminated else "time limit"))
-            camera.longest_side = max(panels.tiles(camera.frames[0].picture.size, count)[1])
-
-        baseline, values = player.baseline(), None
-        none = algorithm.method(REFERENCE)(player.plan.task, settings)
-        estimate = algorithm.batch_loss(
-            policy, none if baseline is None else baseline, batch, settings
+        camera, actor = env.env, Actor(policy, env, options.greedy)
+        assert isinstance(camera, Camera)
+        while len(replays) < options.replays:
+            batch.append(algorithm.play_episode(env, actor))
+            replays.append(camera.replay())
+            camera.longest_side = max(
+                panels.tiles(camera.frames[0].picture.size, options.replays)[1]
+            )
+        baseline = none = algorithm.method(REFERENCE)(env.task, settings)
+        try:
+            baseline = trained(algorithm.method(run.method), run.baseline, env.task, settings)
+        except BadInput:
+            say(f"{title}: its baseline does not fit today's code, so its strip shows no b_t.")
+        _, (returns, *_), (values, *_), (weights, *_) = algorithm.batch_loss(
+            policy, baseline, batch, settings
         )
-        returns = estimate.returns[0].numpy()
-        if baseline is not None:  # a method without values has the baseline that its weights imply
-            values = estimate.values[0].numpy()
-            values = values if np.any(values) else returns - estimate.advantages[0].numpy()
-    verb = "standing" if cartpole else "running"
-    return Show(str(player), "", replays, returns, values, camera.fps, verb)
+    # A method without values has the baseline that its weights imply.
+    values = None if baseline is none else (values if values.any() else returns - weights).numpy()
+    verb = "standing" if isinstance(env.unwrapped, CartPoleEnv) else "running"
+    return Show(title, "", replays, returns.numpy(), values, camera.fps, verb)
 
 
 def encode(shows: list[Show] | Show, _: Callable) -> bytes:

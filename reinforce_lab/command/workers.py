@@ -1,6 +1,5 @@
 """Spread work over processes, with one progress bar."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -8,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ProcessPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from tqdm import tqdm
@@ -16,63 +15,56 @@ from tqdm import tqdm
 from reinforce_lab.errors import RunFailed
 from reinforce_lab.store.files import uninterrupted
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-# A forked worker is the very process that checked the flags, and starts at once. Where forking
-# is unsafe, each worker runs the script's top-level statements for itself.
-START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+tqdm.monitor_interval = 0  # its thread would rule out forking
 assignment: tuple = ()
 
 
+def start_method() -> str:
+    """A fork starts at once, but has none of its parent's other threads, and may wait for them."""
+    return "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
+
+
 def run_all(
-    work: Callable[[Item, Callable[[int], object]], Result],
-    items: Sequence[Item],
+    work: Callable[[Any, Callable[[int], object]], Any],
+    items: Sequence[Any],
     workers: int,
     episodes: int = 0,
     meanwhile: Callable[[], object] = lambda: None,
-) -> list[Result]:
+) -> list[Any]:
     """`work(item, advance)` for each item. It calls `advance(n)` as it gets through episodes."""
-
-    def progress_bar() -> tqdm:  # disable=None hides it unless stderr is a terminal
-        return tqdm(total=episodes, unit="episode", disable=not episodes or None, leave=False)
-
-    if min(workers, len(items)) <= 1:
-        with progress_bar() as bar:
+    # disable=None hides the bar unless stderr is a terminal.
+    with tqdm(total=episodes, unit="episode", disable=not episodes or None, leave=False) as bar:
+        if min(workers, len(items)) <= 1:
             return [work(item, bar.update) for item in items]
 
-    context: Any = multiprocessing.get_context(START_METHOD)
-    advanced, owners = (context.RawArray("q", len(items)) for _ in range(2))
-    gc.freeze()  # or each worker's collector copies every page of torch's objects
-    others, processes = set(multiprocessing.active_children()), set()
-    arguments = work, items, advanced, owners
-    pool = ProcessPoolExecutor(min(workers, len(items)), context, start_worker, arguments)
-    try:
-        with uninterrupted():
-            futures = [pool.submit(work_on, index) for index in range(len(items))]
-            processes = set(multiprocessing.active_children()) - others
-        meanwhile()
-        with progress_bar() as bar:
+        context: Any = multiprocessing.get_context(start_method())
+        advanced, owners = (context.RawArray("q", len(items)) for _ in range(2))
+        others, processes = set(multiprocessing.active_children()), set()
+        arguments = work, items, advanced, owners
+        pool = ProcessPoolExecutor(min(workers, len(items)), context, start_worker, arguments)
+        try:
+            with uninterrupted():
+                futures = [pool.submit(work_on, index) for index in range(len(items))]
+                processes = set(multiprocessing.active_children()) - others
+            meanwhile()
             unfinished = set(futures)
             while unfinished:
                 finished, unfinished = wait(unfinished, 0.2, FIRST_EXCEPTION)
                 for future in finished:
                     future.result()
                 bar.update(sum(advanced) - bar.n)
-        return [future.result() for future in futures]
-    except BrokenExecutor:
-        pool.shutdown()  # which terminates the workers that were still alive
-        stopped = {each.pid for each in processes if each.exitcode == -signal.SIGTERM}
-        running = [(item, pid) for item, pid in zip(items, owners, strict=True) if pid]
-        lost = [item for item, pid in running if pid not in stopped] or [
-            item for item, _ in running
-        ]
-        place = "".join(f"{item}: " for item in lost[:1])
-        raise RunFailed(f"{place}a worker process died: it crashed, or ran out of memory") from None
-    finally:
-        for process in processes:
-            process.kill()
-        pool.shutdown(cancel_futures=True)
+            return [future.result() for future in futures]
+        except BrokenExecutor:
+            pool.shutdown()  # which terminates the workers that were still alive
+            died = {each.pid for each in processes if each.exitcode != -signal.SIGTERM}
+            place = "".join(f"{x}: " for x, pid in zip(items, owners, strict=True) if pid in died)
+            raise RunFailed(
+                f"{place}a worker process died: it crashed, or ran out of memory"
+            ) from None
+        finally:
+            for process in processes:
+                process.kill()
+            pool.shutdown(cancel_futures=True)
 
 
 def start_worker(*arguments: Any) -> None:

@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from scipy.special import chdtrc, stdtr, stdtrit
 
-from reinforce_lab.measure.probe import Estimator, frozen_gradients
-from reinforce_lab.measure.run import REFERENCE, Algorithm
-from reinforce_lab.measure.session import Session
-from reinforce_lab.measure.variance import RunningVariance
+from reinforce_lab.measure.recorder import Recorder, check_shapes
+from reinforce_lab.measure.run import Algorithm
+from reinforce_lab.measure.variance import Variance, gradient_of
+from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.environments import freeze_wrappers, wrapper_statistics
+from reinforce_lab.play.episodes import FlatEnv
 from reinforce_lab.play.randomness import seed_globals
-from reinforce_lab.play.rollouts import Rollouts
+from reinforce_lab.play.scaling import standardizers
 
 BLOCKS = 32  # independent sums of batches, which is all that is kept of them
 FLIPS = 4000
@@ -47,55 +48,52 @@ def audit_seed(
     episodes: int,
     advance: Callable[[int], object] = lambda _: None,
 ) -> tuple[list[Finding], str]:
-    """Train the first method while the others look on, and audit all. Also returns its note."""
-    estimators: list[Estimator] = []
+    """Train the first method while the others learn from its episodes, and audit all of them."""
+    baselines: list[Any] = []
     findings: list[Finding] = []
 
-    def look_on(session: Session) -> None:
-        if not estimators:
-            estimators.append(Estimator(algorithm.batch_loss, session.baseline, settings))
+    def follow(recorder: Recorder) -> None:
+        if not baselines:
+            baselines.append(recorder.baseline)
+            recorder.on_finish = lambda: findings.extend(
+                audit(recorder, baselines, episodes, advance)
+            )
             for method in methods[1:]:
                 seed_globals(seed)  # so that a method's findings do not depend on the others
-                estimators.append(session.estimator(method, settings))
-        for onlooker in estimators[1:]:
-            torch.default_generator.manual_seed(seed + session.done)
-            onlooker.look_on(session.policy, session.batch)
-        advance(len(session.batch))
-        if session.done == settings.episodes:
-            session.activity = "the audit"
-            freeze_wrappers(session.env, wrapper_statistics(session.env))
-            reference = session.estimator(REFERENCE, replace(settings, loss_reduction="sum"))
-            rollouts = session.rollouts_in(session.env, "audit")
-            findings.extend(audit(rollouts, reference, estimators, episodes, advance))
+                baselines.append(algorithm.method(method)(recorder.env.task, settings))
+        for baseline in baselines[1:]:
+            seed_globals((seed + recorder.env.episodes) % 2**32)
+            estimate = recorder.estimator(baseline)(recorder.batch)
+            baseline.observe(recorder.batch)
+            baseline.learn(estimate.returns, estimate.values)
+            for scaler in standardizers(baseline):
+                scaler.observe(torch.cat([episode.states for episode in recorder.batch]))
+        advance(len(recorder.batch))
 
-    run = algorithm.train(replace(settings, probe_episodes=0), methods[0], seed, look_on)
+    run = algorithm.train(replace(settings, probe_episodes=0), methods[0], seed, follow)
     return findings, run.note
 
 
-def audit(
-    rollouts: Rollouts,
-    reference: Estimator,
-    estimators: list[Estimator],
-    episodes: int,
-    advance: Callable[[int], object] = lambda _: None,
-) -> list[Finding]:
-    size = reference.settings.batch_episodes
-    batches = math.ceil(episodes / size)
-    blocks = min(BLOCKS, batches)
-    weights = sum(each.numel() for each in rollouts.policy.parameters() if each.requires_grad)
-    sums = np.zeros((1 + len(estimators), blocks, weights), np.float32)
-    variances = [RunningVariance() for _ in sums]
-    played = frozen_gradients(rollouts, [reference, *estimators], batches, size)
-    for index, (_, _, gradients) in enumerate(played):
-        for its_sums, variance, gradient in zip(sums, variances, gradients, strict=True):
-            its_sums[index % blocks] += gradient
-            variance.add(gradient)
+def audit(recorder: Recorder, baselines: list, episodes: int, advance: Callable) -> list[Finding]:
+    algorithm, policy, settings = recorder.algorithm, recorder.policy, recorder.settings
+    recorder.activity, size = "the audit", settings.batch_episodes
+    freeze_wrappers(recorder.env, wrapper_statistics(recorder.env))
+    env = FlatEnv(recorder.env.env, recorder.seed, settings.rollout, "audit")
+    actor, batches = Actor(policy, env), math.ceil(episodes / size)
+    estimators = [(recorder.vanilla, replace(settings, loss_reduction="sum"))]
+    estimators += [(baseline, settings) for baseline in baselines]
+    blocks, variances = min(BLOCKS, batches), [Variance() for _ in estimators]
+    sums, latest = np.zeros((len(estimators), blocks, len(recorder.gradient)), np.float32), {}
+    for index in range(batches):
+        batch = [algorithm.play_episode(env, actor) for _ in range(size)]
+        for at, (baseline, its_settings) in enumerate(estimators):
+            estimate = algorithm.batch_loss(policy, baseline, batch, its_settings)
+            check_shapes(batch, estimate.advantages)
+            sums[at, index % blocks] += (gradient := gradient_of(estimate.loss, recorder.weights))
+            latest[at] = variances[at].add(gradient)
         advance(size)
     sums /= np.bincount(np.arange(batches) % blocks)[:, None]
-    return [
-        judge(sums[0], means, size * variance.variance)
-        for means, variance in zip(sums[1:], variances[1:], strict=True)
-    ]
+    return [judge(sums[0], sums[at], size * latest[at]) for at in range(1, len(sums))]
 
 
 def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -1,103 +1,73 @@
-"""Freeze a policy, and take several estimators' gradients on the same fresh batches."""
+"""Compare a method with `vanilla` on the very episodes that it trains on."""
 
-import copy
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from reinforce_lab.measure.curves import check_shapes
-from reinforce_lab.measure.variance import RunningVariance, gradient_of
-from reinforce_lab.play.randomness import seeded
-from reinforce_lab.play.rollouts import Episode, Rollouts
-from reinforce_lab.play.scaling import observe
+from reinforce_lab.measure.variance import variance_of
+from reinforce_lab.play.episodes import Episode
+from reinforce_lab.play.randomness import isolated
 
-KEPT_STEPS = 4096  # for the histograms
 FEWEST_BATCHES = 16
+STEPS_OF_AN_EPISODE, STEPS_OF_A_RUN = 16, 4096  # in the sample for the histograms
 
 
-class Estimator(NamedTuple):
-    """A method and its settings, taken through the very loss that trains."""
-
-    batch_loss: Callable[..., Any]
-    baseline: Any
-    settings: Any
-
-    def __call__(self, policy: nn.Module, batch: list[Episode]) -> Any:
-        estimate = self.batch_loss(policy, self.baseline, batch, self.settings)
-        check_shapes(batch, estimate.advantages)
-        return estimate
-
-    def look_on(self, policy: nn.Module, batch: list[Episode]) -> None:
-        """Let the baseline learn from a batch, with no step for the policy."""
-        estimate = self(policy, batch)
-        self.baseline.observe(batch)
-        self.baseline.learn(estimate.returns, estimate.values)
-        observe([self.baseline], batch)
+def probed_batches(settings: Any) -> int:
+    asked = settings.probe_episodes
+    return max(math.ceil(asked / settings.batch_episodes), min(asked, FEWEST_BATCHES))
 
 
-def frozen_gradients(
-    rollouts: Rollouts, estimators: list[Estimator], batches: int, size: int
-) -> Iterator[tuple[list[Episode], list[Any], list[np.ndarray]]]:
-    """For each fresh batch: its episodes, and each estimator's estimate and gradient."""
-    for _ in range(batches):
-        batch = rollouts.play(size)
-        # Without the values, whose graphs would keep every critic's activations in memory.
-        estimates = [each(rollouts.policy, batch)._replace(values=[]) for each in estimators]
-        yield batch, estimates, [gradient_of(each.loss, rollouts.policy) for each in estimates]
+class Probe:
+    """Every so many updates: the variance of the latest gradients ÷ that of `vanilla`'s."""
+
+    def __init__(self, batches: int) -> None:
+        self.latest: deque[tuple[np.ndarray, np.ndarray, int]] = deque(maxlen=batches)
+        self.results: list[dict[str, Any]] = []
+        self.samples: list[np.ndarray] = []  # for each episode, G_t and the advantage of some steps
+        self.rng, self.unreported = np.random.default_rng(0), 0
+
+    def add(self, gradient: np.ndarray, without: np.ndarray, estimate: Any) -> None:
+        for returns, advantages in zip(estimate.returns, estimate.advantages, strict=True):
+            steps = self.rng.integers(len(returns), size=min(len(returns), STEPS_OF_AN_EPISODE))
+            self.samples.append(np.stack([returns.numpy(), advantages.detach().numpy()], 1)[steps])
+        self.latest.append((gradient, without, sum(map(len, estimate.returns))))
+        self.unreported += 1
+        if self.unreported == self.latest.maxlen:
+            self.report()
+
+    def report(self) -> None:
+        if self.unreported:
+            gradients, without, steps = zip(*self.latest, strict=True)
+            ratio = variance_of(gradients) / plain if (plain := variance_of(without)) else None
+            when = {"episode": len(self.samples), "steps": sum(steps)}
+            self.results.append(when | {"variance_ratio": ratio})
+        self.unreported = 0
+
+    def sample(self, steps: np.ndarray, episodes: slice) -> Tensor:
+        """Of these episodes, with each of their steps as likely as any other."""
+        kept = [len(each) for each in self.samples[episodes]]
+        weights = np.repeat(steps[episodes] / kept, kept)
+        rows = np.concatenate(self.samples[episodes], dtype=np.float32)
+        return torch.from_numpy(self.rng.choice(rows, STEPS_OF_A_RUN, p=weights / weights.sum()))
 
 
-def probe(rollouts: Rollouts, reference: Estimator, method: Estimator) -> tuple[dict, Tensor]:
-    """The method's variance over the reference's, and a sample of steps: G_t and the advantage."""
-    settings = method.settings
-    asked, size = settings.probe_episodes, min(settings.batch_episodes, settings.episodes)
-    batches = max(math.ceil(asked / size), min(asked, FEWEST_BATCHES))
-    plain, reduced, sample = RunningVariance(), RunningVariance(), StepSample()
-    for played in frozen_gradients(rollouts, [reference, method], batches, size):
-        batch, (_, estimate), gradients = played
-        plain.add(gradients[0])
-        reduced.add(gradients[1])
-        sample.add(torch.stack([torch.cat(estimate.returns), torch.cat(estimate.advantages)], 1))
-    result = {
-        "steps": sample.seen,
-        "variance_ratio": reduced.variance / plain.variance if plain.variance > 0 else None,
-        "rescales": rescales(rollouts.policy, batch, reference, method),
-    }
-    return result, torch.from_numpy(sample.rows)
+def rescales(batch: list[Episode], method: Callable, vanilla: Callable) -> bool:
+    """Pay an episode a bonus: `vanilla`'s advantages rise by it, and so do any true baseline's.
 
-
-@torch.no_grad()
-def rescales(policy: nn.Module, batch: list[Episode], *estimators: Estimator) -> bool:
-    """Whether a bonus moves an episode's advantages otherwise than under the reference.
-
-    Subtracting a baseline passes it on whole. Whatever shrinks it shrinks the variance too,
-    without making the gradient any more exact.
+    A method whose advantages rise by less also has less variance, without being any more exact.
     """
-    paid = copy.copy(batch[0])
     bonus = max(sum(map(abs, episode.rewards)) for episode in batch) or 1.0
-    paid.rewards = [*paid.rewards[:-1], paid.rewards[-1] + bonus]
+    paid = replace(batch[0], rewards=[*batch[0].rewards[:-1], batch[0].rewards[-1] + bonus])
 
-    def advantages(estimator: Estimator, first: Episode) -> Tensor:
-        with seeded(0):  # a critic may have dropout
-            return estimator(policy, [first, *batch[1:]]).advantages[0]
+    def advantages(estimator: Callable, first: Episode) -> Tensor:
+        with isolated(0):  # a critic may have dropout
+            return estimator([first, *batch[1:]]).advantages[0].detach()
 
-    plain, changed = (advantages(each, paid) - advantages(each, batch[0]) for each in estimators)
-    return bool((changed - plain).abs().max() > 0.01 * plain.abs().max())
-
-
-class StepSample:
-    """A uniform sample, in memory that does not grow: the rows that drew the lowest tickets."""
-
-    def __init__(self) -> None:
-        self.rows, self.tickets, self.seen = np.empty((0, 2), np.float32), np.empty(0), 0
-        self.rng = np.random.default_rng(0)
-
-    def add(self, rows: Tensor) -> None:
-        self.seen += len(rows)
-        tickets = np.concatenate([self.tickets, self.rng.random(len(rows))])
-        kept = tickets.argsort(stable=True)[:KEPT_STEPS]  # stable is quick on sorted runs
-        self.tickets = tickets[kept]
-        self.rows = np.concatenate([self.rows, rows.detach().float().numpy()]).take(kept, 0)
+    ours, plain = (advantages(x, paid) - advantages(x, batch[0]) for x in (method, vanilla))
+    return bool((ours - plain).abs().max() > 0.01 * plain.abs().max())

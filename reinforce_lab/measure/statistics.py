@@ -18,25 +18,16 @@ class Estimate(TypedDict):
     per_seed: list[float | None]
 
 
-def t_half_width(samples: np.ndarray) -> np.ndarray:
-    """Half the 95% Student-t interval of the mean over the first axis, of two or more samples.
-
-    A bootstrap would be far too narrow at the two to five seeds that people try first.
-    """
-    count = len(samples)
-    return stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / np.sqrt(count)
-
-
 def estimate(per_seed: Sequence[float | None]) -> Estimate:
-    """Seeds without a value are left out of the statistics."""
+    """With the 95% Student-t interval of the mean. Seeds without a value are left out."""
     per_seed = [None if value is None or np.isnan(value) else float(value) for value in per_seed]
     values = np.array([value for value in per_seed if value is not None], float)
     result = Estimate(mean=None, low=None, high=None, median=None, per_seed=per_seed)
     if len(values) > 0:
         result["mean"], result["median"] = float(values.mean()), float(np.median(values))
     if len(values) > 1:
-        result["low"] = float(values.mean() - t_half_width(values))
-        result["high"] = float(values.mean() + t_half_width(values))
+        half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+        result["low"], result["high"] = (float(values.mean() + x) for x in (-half, half))
     return result
 
 
@@ -55,9 +46,9 @@ def drawdown(returns: np.ndarray, window: int) -> float:
     return float((np.maximum.accumulate(average) - average).max())
 
 
-def first_reaching(returns: np.ndarray, level: float, window: int) -> int | None:
+def first_reaching(returns: np.ndarray, level: float | None, window: int) -> int | None:
     """The first episode, counted from 1, that ends a full window with at least this mean."""
-    reached = np.flatnonzero(moving_average(returns, window)[window - 1 :] >= level)
+    reached = np.flatnonzero(moving_average(returns, window)[window - 1 :] >= np.float64(level))
     return int(reached[0]) + window if len(reached) else None
 
 

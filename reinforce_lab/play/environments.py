@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -16,6 +17,7 @@ from reinforce_lab.play.randomness import import_alike, module_name, seed_global
 
 FALLBACK_STEP_LIMIT = 1000
 OLD_GYM = "the environment uses the old Gym interface: Gymnasium's"
+SEQUENCES = tuple, list
 Statistics = list[dict[str, torch.Tensor]]
 
 
@@ -51,18 +53,25 @@ def find_id(typed: str) -> str:
     return f"{module}:{name}" if module else name
 
 
+def time_limit(settings: Any) -> int | None:
+    """The user's, or else the one that the environment was registered with."""
+    spec = gym.registry[find_id(settings.env).rpartition(":")[2]]
+    typed = settings.max_episode_steps or settings.env_kwargs.get("max_episode_steps")
+    return typed or spec.max_episode_steps
+
+
 def make(settings: Any, seed: int, render: bool) -> gym.Env:
     """The environment that the settings name, always with a time limit."""
     spec = gym.registry[find_id(settings.env).rpartition(":")[2]]
     # Not every environment accepts a render_mode, even None.
-    options: Any = dict(settings.env_kwargs) | ({"render_mode": "rgb_array"} if render else {})
-    limit = options.pop("max_episode_steps", None)
+    options: Any = settings.env_kwargs | ({"render_mode": "rgb_array"} if render else {})
+    options["max_episode_steps"] = time_limit(settings) or FALLBACK_STEP_LIMIT
     try:
         if isinstance(spec.entry_point, str):
             import_alike(spec.entry_point.partition(":")[0], f"--env {settings.env}")
         seed_globals(seed)
         # The checker only warns, in every worker, and also of harmless things like float64.
-        env = Referee(gym.make(spec.id, -1, disable_env_checker=True, **options))
+        env = gym.make(replace(spec, order_enforce=False), disable_env_checker=True, **options)
     except BadInput:
         raise
     except Exception as error:
@@ -73,19 +82,19 @@ def make(settings: Any, seed: int, render: bool) -> gym.Env:
         given = "".join(f" {key}={value}" for key, value in settings.env_kwargs.items())
         typed = f"--env {settings.env}" + f" --env-kwargs{given}" * bool(given)
         raise BadInput(f"{typed}: {describe(error)}") from error
-    if limit := settings.max_episode_steps or limit or spec.max_episode_steps:
-        return TimeLimit(env, limit)
-    return env if step_limit(env) else FallbackTimeLimit(env, FALLBACK_STEP_LIMIT)
+    if spec.additional_wrappers:  # they are part of the task
+        return ReturnRecorder(env)
+    timer: Any = env
+    timer.env = ReturnRecorder(timer.env)  # where it can name an old interface before that breaks
+    return env
 
 
-class FallbackTimeLimit(TimeLimit):
-    """A limit that neither the environment nor the user chose, so the command announces it."""
+class ReturnRecorder(gym.Wrapper):
+    """Lies beneath the wrappers of `make_env`, where it adds up the task's own rewards."""
 
-
-class Referee(gym.Wrapper):
-    """Lies beneath the wrappers of `make_env`, where it keeps the task's own score."""
-
-    score = 0.0
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self.score, self.terminated = 0.0, False
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         wanted = f"{OLD_GYM} reset(*, seed=None, options=None) returns (observation, info)"
@@ -102,15 +111,17 @@ class Referee(gym.Wrapper):
 
     def step(self, action: Any) -> tuple:
         result: Any = self.env.step(action)
-        if not isinstance(result, (tuple, list)) or len(result) != 5:
+        if not isinstance(result, SEQUENCES) or len(result) != 5:
             old = isinstance(result, tuple | list) and len(result) == 4
             start = OLD_GYM if old else "the environment's step() returns something else, but"
             raise RunFailed(
                 f"{start} step() returns (observation, reward, terminated, truncated, info)"
             )
-        observation, reward, terminated, truncated, info = result
-        self.score += (reward := as_reward(reward))
-        return observation, reward, terminated, truncated, info
+        reward, self.terminated = result[1], result[2]
+        if type(reward) is not float or not math.isfinite(reward):
+            result = result[0], (reward := as_reward(reward)), *result[2:]
+        self.score += reward
+        return result
 
 
 def as_reward(reward: Any) -> float:
@@ -123,15 +134,13 @@ def as_reward(reward: Any) -> float:
     return number
 
 
-def referee_of(env: gym.Env) -> Referee:
+def return_recorder(env: gym.Env) -> ReturnRecorder:
     """An edited `make_env` may have made its own environment, which then gets one."""
-    *wrappers, core = layers(env)
-    for wrapper in wrappers:
-        if isinstance(wrapper, Referee):
-            return wrapper
-    innermost: Any = wrappers[-1]
-    innermost.env = Referee(core)
-    return innermost.env
+    wrappers: list[Any] = list(layers(env))[:-1]
+    if found := [each for each in wrappers if isinstance(each, ReturnRecorder)]:
+        return found[0]
+    wrappers[-1].env = ReturnRecorder(env.unwrapped)
+    return wrappers[-1].env
 
 
 def normalizers(env: gym.Env) -> Iterator[tuple[Any, Any]]:

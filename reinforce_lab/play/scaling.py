@@ -1,7 +1,6 @@
 """What makes a network indifferent to the units of its task."""
 
-from itertools import product
-from weakref import WeakKeyDictionary
+import math
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from reinforce_lab.play import kernel
 from reinforce_lab.play.spaces import Task
 
 UNBOUNDED = 1e30  # many environments write the largest float for infinity
-found_layers: WeakKeyDictionary[nn.Module, list] = WeakKeyDictionary()
+CLIP = 10.0  # of standardised states
 
 
 class Standardize(nn.Module):
@@ -30,11 +29,32 @@ class Standardize(nn.Module):
         self.moments = nn.Buffer(torch.zeros(3, task.state_size, dtype=torch.float64))
 
     def forward(self, states: Tensor) -> Tensor:
-        return ((states - self.mean) * self.inverse_sd).clamp(-kernel.CLIP, kernel.CLIP)
+        return ((states - self.mean) * self.inverse_sd).clamp(-CLIP, CLIP)
 
     def observe(self, states: Tensor) -> None:
         learned = self.moments.numpy(), self.mean.numpy(), self.inverse_sd.numpy()
-        kernel.add_states(states.numpy(), self.has_units, *learned)
+        add_states(states.numpy(), self.has_units, *learned)
+
+
+@kernel.compiled
+def add_states(
+    states: np.ndarray,
+    has_units: np.ndarray,
+    moments: np.ndarray,
+    mean: np.ndarray,
+    inverse_sd: np.ndarray,
+) -> None:
+    """Merge states into the moments by Welford's method, and refresh what follows from them."""
+    for column in range(min(len(has_units), states.shape[1])):
+        if has_units[column]:
+            count, centre, squares = moments[0, column], moments[1, column], moments[2, column]
+            for row in range(len(states)):
+                count, deviation = count + 1, states[row, column] - centre
+                centre += deviation * (1 / count)
+                squares += deviation * (states[row, column] - centre)
+            moments[0, column], moments[1, column], moments[2, column] = count, centre, squares
+            mean[column] = centre
+            inverse_sd[column] = math.sqrt(count / squares) if squares > 1e-70 else 0.0
 
 
 class IntoBox(nn.Module):
@@ -62,13 +82,8 @@ class IntoBox(nn.Module):
         return self.middle.addcmul(self.half_width, squashed.where(self.bounded, outputs))
 
 
-def observe(networks: list[nn.Module], batch: list) -> None:
-    """Add a batch's states to the statistics of every `Standardize` layer in these networks."""
-    for network in networks:
-        if network not in found_layers:  # the search takes longer than the work
-            found_layers[network] = [x for x in network.modules() if isinstance(x, Standardize)]
-        for layer, episode in product(found_layers[network], batch):
-            layer.observe(episode.states)
+def standardizers(*networks: nn.Module) -> list[Standardize]:
+    return [x for network in networks for x in network.modules() if isinstance(x, Standardize)]
 
 
 def linear_layers(network: nn.Module) -> list[nn.Linear]:

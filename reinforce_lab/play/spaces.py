@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -10,8 +11,9 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 from reinforce_lab.errors import BadInput, RunFailed
-from reinforce_lab.play import kernel
-from reinforce_lab.play.environments import as_reward, referee_of, step_limit
+from reinforce_lab.play.environments import step_limit
+
+FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Task:
     has_units: np.ndarray  # for each number of a state: False where it is a flag or one-hot
     action_space: Space
     padding: torch.Tensor | None  # [parts, most choices] of a compound action: 0, or −∞ if unused
+    flatten: Callable[[Any], np.ndarray]  # from an observation to a state
+    to_action: Callable[[Any], Any]  # from a sample of the policy to what the environment takes
 
     @staticmethod
     def of(env: gym.Env) -> "Task":
@@ -62,6 +66,8 @@ class Task:
             has_units=units,
             action_space=actions,
             padding=padding,
+            flatten=flattener(env.observation_space),
+            to_action=action_maker(actions),
         )
 
 
@@ -75,95 +81,57 @@ def has_units(space: Space) -> np.ndarray:
     return np.full(gym.spaces.flatdim(space), isinstance(space, Box))
 
 
-def encoder(space: Space) -> Callable[[Any], np.ndarray]:
+def flattener(space: Space) -> Callable[[Any], np.ndarray]:
     """Gymnasium's `flatten` for this space, quicker, and without cutting off fractions.
 
     It always copies, as the environment may write its next observation into the same buffer.
     """
     if isinstance(space, Dict | Tuple):
-        parts = [(key, encoder(part)) for key, part in parts_of(space)]
-        return lambda seen: np.concatenate([encode(seen[key]) for key, encode in parts])
+        return partial(flatten_parts, [(key, flattener(part)) for key, part in parts_of(space)])
     if isinstance(space, Box) and np.issubdtype(space.dtype, np.floating):
-        return lambda seen: np.array(seen, np.float32).ravel()
+        return flatten_readings
+    return partial(flatten_other, space)
+
+
+def flatten_parts(parts: list[tuple[Any, Callable]], seen: Any) -> np.ndarray:
+    return np.concatenate([flatten(seen[key]) for key, flatten in parts])
+
+
+def flatten_readings(seen: Any) -> np.ndarray:
+    state = np.array(seen, FLOAT32)
+    return state if state.ndim == 1 else state.ravel()
+
+
+def flatten_other(space: Any, seen: Any) -> np.ndarray:
+    if type(space) is Discrete and isinstance(seen, (int, np.integer)):  # the usual case, quickly
+        state = np.zeros(space.n, np.float32)
+        if 0 <= (index := int(seen) - int(space.start)) < len(state):
+            state[index] = 1
+            return state
     whole_numbers = isinstance(space, Box | Discrete | MultiDiscrete | MultiBinary)
-
-    def general(seen: Any) -> np.ndarray:
-        if whole_numbers and (numbers := np.asarray(seen)).dtype.kind == "f":
-            if (numbers != numbers.round()).any():
-                raise RunFailed(
-                    f"the observation {seen} has a fraction, but {space} holds integers"
-                )
-            seen = numbers.astype(np.int64)
-        if isinstance(space, Discrete | MultiDiscrete):
-            index = np.asarray(seen) - space.start
-            counts = space.n if isinstance(space, Discrete) else space.nvec
-            if (index < 0).any() or (index >= counts).any():
-                raise RunFailed(f"the observation {seen} lies outside its space, {space}")
-        flat = seen if isinstance(space, Box) else gym.spaces.flatten(space, seen)
-        return np.array(flat, np.float32).ravel()
-
-    if not isinstance(space, Discrete):
-        return general
-    start, count = int(space.start), int(space.n)
-
-    def one_hot(seen: Any) -> np.ndarray:
-        if not (isinstance(seen, (int, np.integer)) and 0 <= int(seen) - start < count):
-            return general(seen)
-        state = np.zeros(count, np.float32)
-        state[int(seen) - start] = 1
-        return state
-
-    return one_hot
+    if whole_numbers and (numbers := np.asarray(seen)).dtype.kind == "f":
+        if (numbers != numbers.round()).any():
+            raise RunFailed(f"the observation {seen} has a fraction, but {space} holds integers")
+        seen = numbers.astype(np.int64)
+    if isinstance(space, Discrete | MultiDiscrete):
+        indices = np.asarray(seen) - space.start
+        counts = space.n if isinstance(space, Discrete) else space.nvec
+        if (indices < 0).any() or (indices >= counts).any():
+            raise RunFailed(f"the observation {seen} lies outside its space, {space}")
+    return flatten_readings(seen if isinstance(space, Box) else gym.spaces.flatten(space, seen))
 
 
-def decoder(space: Any) -> Callable[[Any], Any]:
-    """From a sample of the policy to an action that the space contains."""
-    shape, dtype = space.shape, space.dtype
-    if isinstance(space, Discrete):
-        start = int(space.start)
-        return lambda sample: int(sample) + start
-    if not isinstance(space, Box):
-        starts = getattr(space, "start", 0)
-        return lambda sample: (np.asarray(sample).reshape(shape) + starts).astype(dtype)
-    low, high, whole_numbers = space.low, space.high, not np.issubdtype(dtype, np.floating)
-
-    quick = len(shape) == 1 and dtype in (np.float32, np.float64)
-
-    def clipped(sample: Any) -> np.ndarray:
-        if quick and type(sample) is np.ndarray and sample.shape == shape:
-            return kernel.clipped(sample, low, high)
-        action = np.minimum(np.maximum(np.asarray(sample).reshape(shape), low), high)
-        return (action.round() if whole_numbers else action).astype(dtype, copy=False)
-
-    return clipped
+def action_maker(space: Space) -> Callable[[Any], Any]:
+    return int if isinstance(space, Discrete) and space.start == 0 else partial(as_action, space)
 
 
-class VectorView(gym.Wrapper):
-    """The environment as `play_episode` sees it: flat float32 states out, policy samples in."""
-
-    def __init__(self, env: gym.Env) -> None:
-        super().__init__(env)
-        self.referee, self.size = referee_of(env), gym.spaces.flatdim(env.observation_space)
-        self.encode, self.decode = encoder(env.observation_space), decoder(env.action_space)
-        self.first_seed: int | None = None  # later episodes continue the environment's stream
-        self.terminated = False
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
-        seed, self.first_seed = self.first_seed if seed is None else seed, None
-        observation, info = self.env.reset(seed=seed, options=options)
-        self.referee.score = 0.0
-        return self._state(observation), info
-
-    def step(self, action: Any) -> tuple:
-        observation, reward, self.terminated, truncated, info = self.env.step(self.decode(action))
-        if type(reward) is not float:
-            reward = as_reward(reward)
-        return self._state(observation), reward, self.terminated, truncated, info
-
-    def _state(self, observation: Any) -> np.ndarray:
-        state = self.encode(observation)
-        if len(state) != self.size:  # compiled code checks no bounds
-            raise RunFailed(f"an observation of {len(state)} numbers does not fit its space")
-        if not kernel.all_finite(state):
-            raise RunFailed("the observation is not finite")
-        return state
+def as_action(space: Any, sample: Any) -> Any:
+    if type(space) is Discrete:
+        return int(sample) + int(space.start)
+    action = np.asarray(sample).reshape(space.shape)
+    if isinstance(space, Box):
+        action = np.minimum(np.maximum(action, space.low), space.high)
+        action = action if space.dtype.kind == "f" else action.round()  # type: ignore[union-attr]
+    else:
+        action = action + getattr(space, "start", 0)
+    return action.astype(space.dtype, copy=False)

@@ -4,22 +4,16 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from reinforce_lab.errors import BadInput
+from reinforce_lab.measure import statistics
 from reinforce_lab.measure.audit import Finding, verdict
 from reinforce_lab.measure.run import REFERENCE, Run
-from reinforce_lab.measure.statistics import (
-    FINAL_EPISODES,
-    SOLVED_OVER,
-    Estimate,
-    drawdown,
-    estimate,
-    final_return,
-    first_reaching,
-)
+from reinforce_lab.measure.statistics import Estimate, estimate, final_return
 from reinforce_lab.notes import plural
 
 
@@ -51,18 +45,26 @@ class Results:
         if not groups or not all(groups.values()):
             raise BadInput("there are no runs to show")
         for label, group in groups.items():
-            if len({run.seed for run in group}) < len(group) or differing(
-                [r.settings for r in group]
-            ):
+            seeds = {run.seed for run in group}
+            if len(seeds) < len(group) or differing([run.settings for run in group]):
                 raise BadInput(
                     f"the runs of {label!r} must differ in their seeds, and in nothing else; "
                     "to tell others apart, give {label: runs}"
                 )
         return Results(groups)
 
-    def curves(self, label: str, name: str) -> np.ndarray:
-        """One row per seed."""
-        return np.stack([run.curves[name] for run in self.runs[label]])
+    def curves(self, label: str, name: str) -> list[np.ndarray]:
+        """One for each seed. Their lengths may differ."""
+        return [run.curves[name] for run in self.runs[label]]
+
+    @property
+    def own_curves(self) -> list[str]:
+        runs = (run for runs in self.runs.values() for run in runs)
+        return list(dict.fromkeys(name for run in runs for name in run.own_curves))
+
+    @property
+    def lengths(self) -> set[int]:
+        return {len(curve) for label in self.runs for curve in self.curves(label, "return")}
 
     def common(self, describe: Any) -> str:
         """What `describe` says of each label's runs: one answer, or the different ones."""
@@ -80,9 +82,12 @@ class Results:
         return self.common(lambda runs: plural(len(runs), "seed"))
 
     @property
+    def several_seeds(self) -> bool:
+        return any(len(runs) > 1 for runs in self.runs.values())
+
+    @property
     def final_label(self) -> str:
-        count = self.common(lambda runs: min(FINAL_EPISODES, runs[0].settings["episodes"]))
-        return f"last-{count} return"
+        return f"last-{min(statistics.FINAL_EPISODES, max(self.lengths))} return"
 
     @property
     def reward_threshold(self) -> float | None:
@@ -97,34 +102,29 @@ class Results:
         theirs, differences = {run.seed: run for run in self.runs[other]}, []
         for pair in ((run, theirs[run.seed]) for run in self.runs[label] if run.seed in theirs):
             budget = min(run.curves["steps"].sum() for run in pair) if equal_steps else math.inf
-            ours, others = (
-                final_return(r.curves["return"], r.curves["steps"], budget) for r in pair
-            )
-            differences.append(ours - others)
+            a, b = (final_return(x.curves["return"], x.curves["steps"], budget) for x in pair)
+            differences.append(a - b)
         return differences
 
     def flat(self, label: str) -> np.ndarray:
         """For each seed: did every episode have the same return?"""
-        returns = self.curves(label, "return")
-        same = np.ptp(returns, axis=1) <= 1e-12 * np.abs(returns).max(axis=1)
-        return same & (returns.shape[1] > 1)
+        curves = self.curves(label, "return")
+        return np.array([len(x) > 1 and np.ptp(x) <= 1e-12 * np.abs(x).max() for x in curves])
 
     @cached_property
     def summary(self) -> dict[str, dict[str, Any]]:
         return {label: self._summarise(label) for label in self.runs}
 
     def _summarise(self, label: str) -> dict[str, Any]:
-        runs, returns, steps = (
-            self.runs[label],
-            *(self.curves(label, n) for n in ("return", "steps")),
-        )
+        runs = self.runs[label]
+        returns, steps = self.curves(label, "return"), self.curves(label, "steps")
         window, other = runs[0].settings["window"], self.reference(label)
 
         def run_means(name: str) -> list[float | None]:
             return [row.mean() if len(row) else None for row in self.curves(label, name)]
 
         def reached_at(level: float | None, over: int) -> list[int | None]:
-            return [None if level is None else first_reaching(row, level, over) for row in returns]
+            return [statistics.first_reaching(row, level, over) for row in returns]
 
         gain = gain_at_equal_steps = share = None
         if other and (differences := self.differences(label, other)):
@@ -137,17 +137,17 @@ class Results:
             "share_beating_vanilla": share,
             "grad_variance": estimate(run_means("grad_variance")),
             "loss_variance": estimate(run_means("loss_variance")),
-            "drawdown": estimate([drawdown(row, window) for row in returns]),
-            "steps": int(steps.sum()),
-            "solved_at": reached_at(runs[0].reward_threshold, SOLVED_OVER),
+            "drawdown": estimate([statistics.drawdown(row, window) for row in returns]),
+            "steps": int(sum(map(np.sum, steps))),
+            "solved_at": reached_at(runs[0].reward_threshold, statistics.SOLVED_OVER),
             "target_at": reached_at(self.config.get("target_return"), window),
-            "rescales": any(probe.get("rescales") for run in runs for probe in run.probes),
+            "rescales": any(run.rescales for run in runs),
             "probe": [
                 {
-                    "episode": checkpoint[0]["episode"],
-                    "variance_ratio": estimate([probe["variance_ratio"] for probe in checkpoint]),
+                    "episode": max(probe["episode"] for probe in probes if probe),
+                    "variance_ratio": estimate([probe.get("variance_ratio") for probe in probes]),
                 }
-                for checkpoint in zip(*(run.probes for run in runs), strict=True)
+                for probes in zip_longest(*(run.probes for run in runs), fillvalue=dict[str, Any]())
             ],
         }
 

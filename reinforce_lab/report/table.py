@@ -11,17 +11,9 @@ from reinforce_lab.report.summary import Audit, Results
 
 MISSING = "-"
 Rows = list[dict[str, str]]
-TEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a row's \\ it would open an argument, as would *
-    "*": "{*}",
-    **{sign: "\\" + sign for sign in "&%$#_{}"},
-}
+TEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {"[": "{[}", "*": "{*}"}  # these two, after a \\
+NAMED = "backslash", "asciitilde", "asciicircum", "less", "greater", "bar"
+TEX |= {sign: rf"\text{name}{{}}" for sign, name in zip("\\~^<>|", NAMED, strict=True)}
 
 
 def number(value: float | None, sign: str = "") -> str:
@@ -41,8 +33,8 @@ def row(results: Results, label: str) -> dict[str, str]:
     plain = results.summary[reference]["grad_variance"]["mean"] if reference else None
     solved = sum(episode is not None for episode in summary["solved_at"])
     solvable = results.runs[label][0].reward_threshold is not None
-    ratios = summary["probe"][-1]["variance_ratio"]["per_seed"] if summary["probe"] else []
-    ratio = estimate([each for each, same in zip(ratios, flat, strict=False) if not same])["median"]
+    lasts = [run.probes[-1]["variance_ratio"] for run in results.runs[label] if run.probes]
+    ratio = estimate([each for each, same in zip(lasts, flat, strict=False) if not same])["median"]
     comparable = plain and variance is not None and not flat.all()
     mark = "*" if summary["rescales"] else ""
     return {
@@ -73,11 +65,12 @@ def verdict(results: Results, label: str, other: str) -> list[str]:
     if not differences or (results.flat(label).all() and results.flat(other).all()):
         return []
     wins = f"{sum(each > 0 for each in differences)}/{len(differences)}"
+    equally_long = len({len(x) for k in (label, other) for x in results.curves(k, "return")}) == 1
     at_equal_steps = estimate(results.differences(label, other, equal_steps=True))
     return [
         f"{label} - {other}, paired by seed: {conclusion(label, estimate(differences))}",
         f"  At equal steps: {conclusion(label, at_equal_steps)}",
-        f"  At equal episodes it is ahead on {wins} seeds.",
+        f"  {'At equal episodes' if equally_long else 'At the end'} it is ahead on {wins} seeds.",
     ]
 
 
@@ -91,12 +84,11 @@ def target_line(label: str, target: float, episodes: list[int | None]) -> str:
 
 def contents(results: Results) -> tuple[str, Rows, list[str], list[str]]:
     """The title, the rows, the notes on them, and the verdicts."""
-    episodes = results.common(lambda runs: plural(runs[0].settings["episodes"], "episode"))
+    fewest, most = min(results.lengths), max(results.lengths)
+    episodes = f"{fewest:,} to " * (fewest < most) + plural(most, "episode")
     rows, notes, verdicts = [row(results, label) for label in results.runs], [], []
-    if any(len(runs) > 1 for runs in results.runs.values()):
-        notes.append("Means over seeds, [95% interval]. Probe ratio: the median, after training.")
-    if any(0 <= float(each["probe ratio"].strip("*-") or 1) < 1e-9 for each in rows):
-        notes.append("Below 1e-9 only rounding is left: the clock predicts every return exactly.")
+    if results.several_seeds:
+        notes.append("Means over seeds, [95% interval]. Probe ratio: the median, at the end.")
     if any(each["rescales"] for each in results.summary.values()):
         notes.append(
             "* Not comparable: it rescales the gradient, and so its variance. See --audit."
@@ -114,7 +106,12 @@ def contents(results: Results) -> tuple[str, Rows, list[str], list[str]]:
         verdicts += [
             target_line(k, target, each["target_at"]) for k, each in results.summary.items()
         ]
-    return f"{results.task_name}, {episodes}, {results.seed_count}", rows, notes, verdicts
+    return (
+        f"{results.task_name}, {episodes}, {results.seed_count}",
+        rows,
+        notes,
+        verdicts,
+    )
 
 
 def aligned(rows: Rows) -> list[str]:
@@ -153,9 +150,8 @@ def latex(results: Results) -> str:
     head, *body = (" & ".join(map(escape, cells)) + r" \\" for cells in cells_of(rows))
     begin = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"
     comments = (f"% {escape(line)}" for line in (title, *notes))
-    return "\n".join(
-        [*comments, begin, r"\hline", head, r"\hline", *body, r"\hline", "\\end{tabular}\n"]
-    )
+    rule = r"\hline"
+    return "\n".join([*comments, begin, rule, head, rule, *body, rule, r"\end{tabular}", ""])
 
 
 def cells_of(rows: Rows) -> list[list[str]]:

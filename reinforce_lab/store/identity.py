@@ -6,6 +6,7 @@ import json
 import platform
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
@@ -16,13 +17,14 @@ import gymnasium as gym
 import numpy as np
 
 from reinforce_lab.errors import is_users_code
+from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Algorithm, Run
-from reinforce_lab.measure.session import Session, isolated, trained
-from reinforce_lab.play.environments import freeze_wrappers, layers
-from reinforce_lab.play.rollouts import Rollouts
-from reinforce_lab.play.spaces import Task
+from reinforce_lab.measure.trained import reopened
+from reinforce_lab.play.actor import Actor
+from reinforce_lab.play.environments import layers
 from reinforce_lab.settings import as_json
-from reinforce_lab.store.run_files import Saved, UnreadableRun, load_run, name_start, save_run
+from reinforce_lab.store.files import safe_name
+from reinforce_lab.store.run_files import UnreadableRun, load_run, save_run
 
 LAB = Path(__file__).parent.parent
 TRAINING_CODE = (*LAB.glob("play/*.py"), *LAB.glob("measure/*.py"))
@@ -65,7 +67,7 @@ class Enough(BaseException):
     """Ends a run early. It is no Exception, as it is no failure."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
     """One run to have, and where it is kept."""
 
@@ -75,6 +77,7 @@ class Job:
     seed: int
     code: str
     folder: Path  # the output folder
+    memory: float  # the most bytes that it can need
 
     def __str__(self) -> str:
         return f"{self.method}, seed {self.seed}"
@@ -82,68 +85,60 @@ class Job:
     @property
     def stem(self) -> str:
         identity = json.dumps([as_json(self.settings), self.method, self.seed], sort_keys=True)
-        return name_start(self.method, self.seed) + digest(identity, self.code)[:8]
+        return f"{safe_name(self.method)}_seed{self.seed}_{digest(identity, self.code)[:8]}"
+
+    def path_of(self, run: Run) -> Path:
+        """The name ends in a digest of the run's numbers, so no different run ever replaces it.
+
+        Two more episodes of its policy go into that digest, so that a changed task changes it.
+        """
+        try:
+            with reopened(self.algorithm, run, "resume") as (env, policy, _):
+                actor = Actor(policy, env)
+                played = [self.algorithm.play_episode(env, actor) for _ in range(2)]
+        except (Exception, SystemExit):  # no reason to lose a finished run
+            played = []
+        tensors = *run.policy.values(), *(episode.states for episode in played)
+        numbers = *run.curves.values(), *(each.double().numpy() for each in tensors)
+        results = digest(*numbers, run.probes, [episode.rewards for episode in played])
+        return self.folder / "runs" / f"{self.stem}{results[:8]}.pt"
 
     def train(self, advance: Callable[[int], object]) -> tuple[Path, str]:
-        """Its file and its note. The name ends in a digest of the results, so that no different
-        run can ever replace it."""
+        """Its file and its note."""
         run = self.algorithm.train(
-            self.settings, self.method, self.seed, lambda session: advance(len(session.batch))
+            self.settings, self.method, self.seed, lambda recorder: advance(len(recorder.batch))
         )
-        witness = self.witness(run)
-        weights = (each.float().numpy() for each in run.policy.values())
-        results = digest(*run.curves.values(), *weights, run.probes, witness)
-        path = self.folder / "runs" / f"{self.stem}{results[:8]}.pt"
-        save_run(Saved(run, self.code, witness), path)
+        save_run(replace(run, code=self.code), path := self.path_of(run))
         return path, run.note
 
     def candidates(self) -> list[Path]:
         found = (self.folder / "runs").glob(f"{self.stem}*.pt")
         return sorted(found, key=lambda path: path.stat().st_mtime_ns, reverse=True)
 
-    def find(self, advance: Callable[[int], object]) -> tuple[Path | None, list[str]]:
+    def find(self, advance: Callable[[int], object]) -> tuple[Path | None, str]:
         """A saved run that today's code repeats, and what is wrong with those that it does not."""
         complaints = []
         for path in self.candidates():
             try:
-                run, code, witness = load_run(path)
-                saved = as_json(run.settings), run.method, run.seed, code
-                if saved != (as_json(self.settings), self.method, self.seed, self.code):
-                    raise UnreadableRun(f"{path} holds a different run")
-                if self.starts_like(run) and self.witness(run) == witness:
+                if self.path_of(run := load_run(path)) == path and self.starts_like(run):
                     advance(self.settings.episodes)
-                    return path, []
+                    return path, ""
                 complaints.append(f"{path} does not repeat when it is played again")
             except UnreadableRun as error:
                 complaints.append(str(error))
-        return None, complaints
+        return None, "\n".join(f"{each}: training that run again." for each in complaints)
 
     def starts_like(self, run: Run) -> bool:
         """Train its first twentieth again, which sees changes that no digest of code can."""
-        enough, same = min(max(12, self.settings.episodes // 20), self.settings.episodes), []
+        enough, losses = max(12, len(run.curves["return"]) // 20), []
 
-        def compare(session: Session) -> None:
-            if session.done >= enough:
-                for name, curve in session.curves.values.items():
-                    same.append(curve == run.curves[name][: len(curve)].tolist())
+        def listen(recorder: Recorder) -> None:
+            losses.append(recorder.curves["loss"][-1])
+            if len(recorder.curves["return"]) >= enough:
                 raise Enough
 
-        try:
-            settings = replace(self.settings, probe_episodes=0)
-            self.algorithm.train(settings, self.method, self.seed, compare)
-        except Enough:
-            pass
-        return bool(same) and all(same)
-
-    def witness(self, run: Run) -> str:
-        """Two episodes of the trained policy, which reach parts that the first episodes do not."""
-        algorithm, settings = self.algorithm, self.settings
-        try:
-            with isolated(self.seed), algorithm.make_env(settings, self.seed) as env:
-                freeze_wrappers(env, run.wrappers)
-                policy = trained(algorithm.policy_type, run.policy, Task.of(env), settings)
-                loop, path = algorithm.play_episode, settings.rollout
-                batch = Rollouts(loop, env, policy, self.seed, "witness", path).play(2)
-        except (Exception, SystemExit) as error:  # no reason to lose a finished run
-            return type(error).__name__
-        return digest(*(each.states.numpy() for each in batch), *(e.rewards for e in batch))
+        with suppress(Enough):
+            self.algorithm.train(
+                replace(self.settings, probe_episodes=0), self.method, self.seed, listen
+            )
+        return losses == run.curves["loss"][: len(losses)].tolist()

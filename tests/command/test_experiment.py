@@ -11,17 +11,20 @@ from pytest import approx
 from scipy import stats
 
 from reinforce_lab import load_results
-from reinforce_lab.report import folders
-from reinforce_lab.report.folders import FIGURES
+from reinforce_lab.report import writing
 
 from helpers import csv_rows, run_files, snapshot, summary, tables
+
+FIGURES = {draw.__name__: name for name, draw in writing.FIGURES.items()}
+del FIGURES["recorded"]
 
 
 def test_the_summary_follows_from_the_csv(experiment):
     result = experiment("--episodes 60 --num-seeds 3 --methods vanilla constant --window 10")
     rows, methods, finals = csv_rows(), summary()["methods"], {}
     assert ",".join(rows[0]) == (
-        "method,seed,episode,return,steps,loss,grad_variance,advantage_mean,advantage_std"
+        "method,seed,episode,return,steps,loss,grad_variance,advantage_mean,advantage_std,"
+        "grad_variance_without"
     )
     for method, reported in methods.items():
         returns, variances = (
@@ -72,10 +75,10 @@ def test_a_seed_alone_equals_that_seed_among_others(experiment):
 
 def test_without_the_probe_the_csv_is_the_same_and_only_its_figures_go(experiment):
     experiment()
-    with_probe, saved = tables()[0], run_files()
+    with_probe, saved = [row | {"grad_variance_without": ""} for row in csv_rows()], run_files()
     Path("output/notes.png").touch()
     experiment("--probe-episodes 0")
-    assert tables()[0] == with_probe
+    assert csv_rows() == with_probe
     left = {"notes", FIGURES["returns"], FIGURES["variance"], FIGURES["scene"]}
     assert {path.stem for path in Path("output").glob("*.png")} == left
     assert set(saved) < set(run_files())
@@ -171,7 +174,7 @@ def test_a_stop_while_reports_are_written_leaves_the_earlier_ones(
 
     experiment()
     before = reports()
-    monkeypatch.setattr(folders, "write_json", write_json)
+    monkeypatch.setattr(writing, "write_json", write_json)
     result = experiment("--seed 7")
     assert (result.returncode, reports()) == (status, before)
     assert "Traceback" not in result.stderr
@@ -214,6 +217,15 @@ def test_compare_reports_on_folders_and_leaves_them_alone(experiment):
     assert "--lr" not in result.stdout
     assert before.items() <= snapshot().items()
     assert "| output: vanilla |" in Path("output/comparison/results.md").read_text()
+
+
+def test_compare_pairs_each_method_with_its_own_folders_vanilla(experiment):
+    experiment("--output-dir one")
+    experiment("--output-dir two --max-episode-steps 15")
+    printed = experiment("--compare one two").stdout
+    assert "one: baseline - one: vanilla" in printed
+    assert "two: baseline - two: vanilla" in printed
+    assert "two: baseline - one: vanilla" not in printed
 
 
 def test_the_audit_takes_a_method_from_the_users_module(drawing_experiment):

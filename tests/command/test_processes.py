@@ -82,7 +82,6 @@ def test_after_ctrl_c_and_kill_9_resuming_gives_the_bytes_of_one_worker_left_alo
     _, stderr = finish(SCRIPT, f"{FLAGS} --workers 2 --resume")
     assert 2 <= kept < 6
     assert f"Reusing {kept} of 6 runs" in stderr
-    assert stderr.count("taking the Gymnasium path") == 1
     finish(SCRIPT, f"{FLAGS} --workers 1 --output-dir alone")
     assert tables() == tables("alone")
 
@@ -103,7 +102,7 @@ def test_both_commands_run_without_a_display_and_an_edit_counts_as_new_code(monk
 # Top-level statements in the script, a draw at import, and a method that imports the script.
 TOP_LEVEL = """
 import gymnasium, reinforce_lab.command.workers
-reinforce_lab.command.workers.START_METHOD = {!r}
+reinforce_lab.command.workers.start_method = lambda: {!r}
 gymnasium.spec("CartPole-v1").max_episode_steps -= 497
 """
 PRIZE = """
@@ -130,6 +129,13 @@ def test_every_process_runs_the_same_experiment(monkeypatch, start_method):
     assert [float(row["return"]) for row in csv_rows()] == pytest.approx(
         [3 * first_draw_of_seed_0] * 8
     )
+
+
+def test_an_environment_with_a_thread_pool_trains_on_two_workers(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    flags = f"{SMALL} --env toy_envs:Pooled-v0 --methods vanilla --num-seeds 2 --workers 2"
+    subprocess.run([sys.executable, SCRIPT, *flags.split()], check=True, timeout=200)
+    assert len(csv_rows()) == 8
 
 
 def test_a_dead_worker_names_its_run(experiment):

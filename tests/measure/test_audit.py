@@ -9,13 +9,11 @@ from pytest import approx
 
 import reinforce_with_baseline as script
 from benchmarks.exact_tasks import ladder_gradient
-from benchmarks.short_corridor import corridor
-from reinforce_lab.measure.audit import audit, audit_seed, judge, verdict
-from reinforce_lab.measure.session import isolated
+from reinforce_lab.measure.audit import audit_seed, judge, verdict
 from reinforce_lab.report.summary import Audit
 
 from by_hand import gradient_by_hand, summed_returns, trace_of_covariance
-from helpers import rollouts_for, small_settings
+from helpers import Player, small_settings
 
 LADDER = {
     "env": "benchmarks.exact_tasks:Ladder-v0",
@@ -78,21 +76,12 @@ def test_scale_and_tilt_match_dynamic_programming():
 
 def test_noise_is_an_episodes_variance_over_the_exact_gradients_square():
     findings, policy, settings = on_the_ladder()
-    g, played = ladder_gradient(policy), rollouts_for(settings, seed=1)
+    g, played = ladder_gradient(policy), Player(settings, seed=1)
     played.policy.load_state_dict(policy.state_dict())
     gradients = [
         gradient_by_hand(policy, e, summed_returns(e.rewards, 1)) for e in played.play(3000)
     ]
     assert findings["vanilla"].noise == approx(trace_of_covariance(gradients) / (g @ g), rel=0.3)
-
-
-def test_the_mean_loss_is_caught_in_the_corridor():
-    with isolated(0):
-        rollouts, estimators = corridor(["vanilla", "baseline"], 0)
-        found = audit(rollouts, estimators["vanilla", "sum"], list(estimators.values()), 6000)
-    verdicts = dict(zip(estimators, (verdict([each]) for each in found), strict=True))
-    assert verdicts["baseline", "sum"] == "no bias found"
-    assert {verdicts["vanilla", "mean"], verdicts["baseline", "mean"]} <= {"rescaled", "biased"}
 
 
 def test_the_reference_is_summed_even_where_the_methods_are_not():
@@ -130,3 +119,10 @@ def test_onlookers_do_not_steer_nor_depend_on_each_other():
     few, _ = audit_seed(script.algorithm(), settings, ["baseline", "gae"], 0, 800)
     many, _ = audit_seed(script.algorithm(), settings, ["baseline", "state-only", "gae"], 0, 800)
     assert few == [many[0], many[2]]
+
+
+def test_the_verdict_reads_every_seed_and_the_interval_is_95_percent():
+    rng = np.random.default_rng(1)
+    assert verdict([made_up(rng, 10, bias) for bias in (0, 10, 10)]) == "biased"
+    findings = [made_up(rng, 10) for _ in range(100)]
+    assert sum(abs(each.scale - 1) < each.half_widths[0] for each in findings) >= 91

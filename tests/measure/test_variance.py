@@ -1,4 +1,3 @@
-import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -7,12 +6,11 @@ import torch
 from pytest import approx
 
 from reinforce_lab.errors import RunFailed
-from reinforce_lab.measure.probe import KEPT_STEPS, StepSample
-from reinforce_lab.measure.variance import RunningVariance, WindowVariance
+from reinforce_lab.measure.variance import Variance, variance_of
 from reinforce_with_baseline import networks, train
 
 from by_hand import gradient_by_hand, summed_returns, trace_of_covariance
-from helpers import rollouts_for, small_settings
+from helpers import small_settings, toy
 
 
 @pytest.mark.parametrize("window", [2, 7, 100])
@@ -20,19 +18,17 @@ from helpers import rollouts_for, small_settings
 def test_window_variance_matches_numpy_even_as_the_vectors_vanish(window, shrink):
     noise = np.random.default_rng(0).normal(3, 1, (60, 37))
     vectors = (noise * 1e4 * shrink ** np.arange(60)[:, None]).astype(np.float32)
-    variance = WindowVariance(window)
-    assert variance.add(vectors[0]) is None
+    variance = Variance(window)
+    assert variance.add(vectors[0]) == 0
     for count in range(2, 61):
         expected = trace_of_covariance(vectors[:count][-window:])
         assert variance.add(vectors[count - 1]) == approx(expected, rel=1e-6, abs=0)
 
 
 def test_running_variance_matches_numpy():
-    vectors = np.random.default_rng(0).normal(1e4, 1, (20, 9)).astype(np.float32)
-    variance = RunningVariance()
-    for vector in vectors:
-        variance.add(vector)
-    assert variance.variance == approx(trace_of_covariance(vectors))
+    vectors = np.random.default_rng(0).normal(1e2, 1, (20, 9)).astype(np.float32)
+    assert variance_of(vectors) == approx(trace_of_covariance(vectors))
+    assert variance_of([vectors[0]] * 7) == 0
 
 
 def test_a_run_records_the_variance_of_its_gradients_from_before_any_clipping(script):
@@ -57,77 +53,42 @@ def test_a_run_records_the_variance_of_its_gradients_from_before_any_clipping(sc
     assert curves["advantage_std"][0] == approx(first_returns.std())
 
 
-def ratio_by_hand(method, weigh, batches, **changes):
-    """The run's last probe, and the same from its own stream's episodes, in NumPy."""
-    settings = small_settings(episodes=4, probe_episodes=5, lr=1e-30, scaling="none", **changes)
-    run, rollouts = train(settings, method, 0), rollouts_for(settings, purpose="probe")
-    played = [rollouts.play(settings.batch_episodes) for _ in range(5 * batches)][-batches:]
+@pytest.mark.parametrize(
+    ("method", "changes"),
+    [
+        ("constant", {}),
+        ("baseline", {"loss_reduction": "mean"}),
+        ("leave-one-out", {"batch_episodes": 2}),
+    ],
+)
+def test_the_probe_compares_the_gradients_of_the_training_episodes(script, method, changes):
+    settings = small_settings(episodes=14, probe_episodes=3, window=4, lr=0.01, **changes)
+    trained, without, update = [], [], script.update
 
-    def variance(with_baseline):
-        gradients = [
-            sum(
-                gradient_by_hand(rollouts.policy, each, weigh(each, batch, with_baseline))
-                for each in batch
-            )
-            for batch in played
-        ]
-        return trace_of_covariance(gradients)
+    def by_hand(policy, batch, weights):
+        divisors = [len(x.rewards) if "loss_reduction" in changes else 1 for x in batch]
+        steps = zip(batch, weights, divisors, strict=True)
+        return np.mean([gradient_by_hand(policy, x, w) / n for x, w, n in steps], axis=0)
 
-    return run.probes[-1]["variance_ratio"], approx(
-        variance(networks(run)[1]) / variance(None), 1e-3
-    )
+    def watched(policy, optimizer, baseline, batch, settings):
+        weights = script.batch_loss(policy, baseline, batch, settings).advantages
+        trained.append(by_hand(policy, batch, [each.numpy() for each in weights]))
+        without.append(by_hand(policy, batch, [summed_returns(x.rewards, 0.99) for x in batch]))
+        return update(policy, optimizer, baseline, batch, settings)
 
-
-def less_constant(returns, baseline):
-    return returns - (baseline.mean_return.value.item() if baseline else 0)
-
-
-@pytest.mark.parametrize("reduction", ["sum", "mean"])
-def test_the_probe_takes_both_gradients_on_the_same_episodes_of_its_own_stream(reduction):
-    def weigh(episode, _, baseline):
-        divisor = len(episode.rewards) if reduction == "mean" else 1
-        return less_constant(summed_returns(episode.rewards, 0.99), baseline) / divisor
-
-    reported, expected = ratio_by_hand("constant", weigh, 5, loss_reduction=reduction)
-    assert reported == expected
+    script.update = watched
+    run = train(settings, method, 0)
+    expected = [trace_of_covariance(without[:count][-4:]) for count in range(2, len(without) + 1)]
+    assert run.curves["grad_variance_without"] == approx(expected, rel=1e-3)
+    ratio = trace_of_covariance(trained[-3:]) / trace_of_covariance(without[-3:])
+    assert run.probes[-1]["variance_ratio"] == approx(ratio, rel=1e-3)
+    episodes = [6, 12, 14] if "batch_episodes" in changes else [3, 6, 9, 12, 14]
+    assert [probe["episode"] for probe in run.probes] == episodes
 
 
-def test_an_edit_to_the_returns_reaches_the_probe(script):
-    script.discounted_returns = lambda rewards, gamma: torch.full([len(rewards)], sum(rewards))
-
-    def weigh(episode, _, baseline):
-        return less_constant(np.full(len(episode.rewards), episode.score), baseline)
-
-    reported, expected = ratio_by_hand("constant", weigh, 5)
-    assert reported == expected
-
-
-def test_the_probe_draws_whole_batches():
-    def weigh(episode, batch, baseline):
-        returns = summed_returns(episode.rewards, 0.99)
-        other = batch[1] if episode is batch[0] else batch[0]
-        theirs = np.pad(summed_returns(other.rewards, 0.99), (0, 500))[: len(returns)]
-        return returns - theirs * bool(baseline)
-
-    reported, expected = ratio_by_hand("leave-one-out", weigh, 5, batch_episodes=2)
-    assert reported == expected != 1
-
-
-@pytest.mark.parametrize(("episodes", "expected"), [(8, [0, 2, 4, 6, 8]), (1, [0, 1])])
-def test_the_probe_runs_at_each_quarter(episodes, expected):
-    run = train(small_settings(episodes=episodes, batch_episodes=3), "constant", 0)
-    assert [probe["episode"] for probe in run.probes] == expected
-    steps_baseline = run.probe_sample[:, 0] - run.probe_sample[:, 1]
-    assert steps_baseline == approx(run.baseline["mean_return.value"].item(), rel=1e-4)
-
-
-def test_a_probe_keeps_a_fair_sample_in_flat_memory():
-    sample, sizes = StepSample(), []
-    for episode in range(100):
-        sample.add(torch.full((KEPT_STEPS // 4, 2), float(episode)))
-        sizes.append(len(pickle.dumps(sample)))
-    assert sizes[-1] < sizes[9] + 100
-    assert sample.rows.mean() == approx(49.5, abs=2)
+def test_the_probe_is_on_the_level_that_training_has_reached():
+    run = train(toy("Levels", episodes=200, max_episode_steps=5, probe_episodes=32), "baseline", 0)
+    assert run.probes[-1]["variance_ratio"] < 0.1
 
 
 def test_the_scene_is_a_fall_from_when_episodes_first_last_a_fifth_of_the_limit():

@@ -9,40 +9,39 @@ from pytest import approx
 from reinforce_lab import figures, load_results
 from reinforce_lab.command.flags import read_kwargs
 from reinforce_lab.errors import RunFailed
-from reinforce_lab.play.environments import wrapper_statistics
 from reinforce_with_baseline import train
 
-from helpers import SMALL, csv_rows, rollouts_for, run_files, small_settings, summary, tables, toy
+from helpers import SMALL, Player, csv_rows, run_files, small_settings, summary, tables, toy
 
 
 @pytest.mark.parametrize("name", ["Count", "Reuses", "Integers"])
 def test_every_step_keeps_its_own_float32_state(name):
-    states = rollouts_for(toy(name)).play()[0].states
+    states = Player(toy(name)).play()[0].states
     assert (states.tolist(), states.dtype) == ([[0], [1], [2]], torch.float32)
 
 
 def test_nested_observations_are_flattened_as_gymnasium_does():
-    rollouts = rollouts_for(toy("Nested"))
-    assert rollouts.play()[0].states[2].tolist() == [0, 0, 1, 0, 1, 0, 0.5, 0.5]
-    space = rollouts.env.observation_space
+    player = Player(toy("Nested"))
+    assert player.play()[0].states[2].tolist() == [0, 0, 1, 0, 1, 0, 0.5, 0.5]
+    space = player.env.observation_space
     for seen in (space.sample() for _ in range(5)):
-        assert rollouts.view.encode(seen) == approx(gym.spaces.flatten(space, seen))
+        assert player.task.flatten(seen) == approx(gym.spaces.flatten(space, seen))
 
 
 @pytest.mark.parametrize(("name", "starts"), [("Bandit", -1), ("Pair", [5, -1]), ("Switches", 0)])
 def test_choices_count_from_their_start(name, starts):
-    rollouts = rollouts_for(toy(name))
-    indices = np.concatenate([episode.actions for episode in rollouts.play(30)])
+    player = Player(toy(name))
+    indices = np.concatenate([episode.actions for episode in player.play(30)])
     assert set(indices.flat) == ({0, 1} if name == "Switches" else {0, 1, 2})
-    assert np.array_equal(np.squeeze(rollouts.env.unwrapped.received), indices + starts)
+    assert np.array_equal(np.squeeze(player.env.unwrapped.received), indices + starts)
 
 
 def test_only_what_goes_to_the_environment_is_clipped():
-    rollouts = rollouts_for(toy("Aim", scaling="none"))
-    rollouts.policy.log_std.data.fill_(np.log(3))
-    samples = np.concatenate([episode.actions for episode in rollouts.play(300)])
+    player = Player(toy("Aim", scaling="none"))
+    player.policy.log_std.data.fill_(np.log(3))
+    samples = np.concatenate([episode.actions for episode in player.play(300)])
     assert samples.std(axis=0) == approx(3, rel=0.2)
-    assert np.array_equal(rollouts.env.unwrapped.received, samples.clip(-1, 1)[:, :, None])
+    assert np.array_equal(player.env.unwrapped.received, samples.clip(-1, 1)[:, :, None])
 
 
 @pytest.mark.parametrize(("name", "best"), [("Bandit", -1), ("Aim", 0)])
@@ -71,25 +70,22 @@ def test_the_return_is_the_tasks_own_beneath_a_reward_wrapper(script, own_make):
     assert curves["advantage_mean"].max() < 0
 
 
-def test_a_normalising_wrappers_statistics_reach_the_probe_and_the_replay(render):
-    pairs = []
-
-    def watch(session):
-        pairs.append(
-            [wrapper_statistics(env)[0] for env in (session.env, session.probe_rollouts.env)]
-        )
-
-    train(toy("Normalized"), "constant", 0, watch)
-    assert pairs[2][1]["mean"].tolist() == pairs[1][0]["mean"].tolist()
+def test_a_normalising_wrappers_statistics_reach_the_replay(render):
     render("--env toy_envs:Normalized-v0 --episodes 200 --methods baseline --replays 1")
     for seed in range(6):  # a fresh wrapper would show the first reading as zero, whichever it is
         result = render(f"--greedy --replays 1 --seed {seed} --policy", str(run_files()[0]))
         assert "mean return 5\n" in result.stdout
 
 
-def test_no_second_environment_is_open_while_the_probe_is_off(experiment):
-    assert experiment("--env toy_envs:OnlyOne-v0 --probe-episodes 0").returncode == 0
-    assert "Reusing 4" in experiment("--env toy_envs:OnlyOne-v0 --probe-episodes 0 --resume").stderr
+def test_no_second_environment_is_ever_open(experiment):
+    assert experiment("--env toy_envs:OnlyOne-v0").returncode == 0
+    assert "Reusing 4" in experiment("--env toy_envs:OnlyOne-v0 --resume").stderr
+
+
+@pytest.mark.parametrize(("name", "steps"), [("Skip", 50), ("Timed", 200)])
+def test_the_time_limit_lies_beneath_registered_wrappers_as_in_gymnasium(experiment, name, steps):
+    assert experiment(f"--env toy_envs:{name}-v0 --methods vanilla").returncode == 0
+    assert {row["steps"] for row in csv_rows()} == {str(steps)}
 
 
 @pytest.mark.parametrize(

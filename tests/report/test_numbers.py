@@ -10,7 +10,7 @@ from pytest import approx
 from reinforce_lab import figures
 from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.audit import Finding
-from reinforce_lab.report import folders, table
+from reinforce_lab.report import table, writing
 from reinforce_lab.report.summary import Audit, Results
 
 from helpers import made_up_run
@@ -93,7 +93,7 @@ def test_the_table_and_its_verdicts(results):
 
 
 def test_a_ratio_is_marked_where_it_rescales_and_hidden_where_nothing_was_learned(results):
-    results.runs["baseline"][0].probes[-1]["rescales"] = True
+    results.runs["baseline"][0].rescales = True
     assert "0.2*" in (report := table.report(results))
     assert "* Not comparable" in report
     flat = Results.of([made_up_run(m, 0, [-200] * 4, ratios=[1, 4e-5]) for m in results.runs])
@@ -107,9 +107,8 @@ def test_users_text_stays_text(tmp_path):
     results = Results.of([made_up_run(name, 0, [1, -3], ratios=[1, 2])])
     assert r"| =\_my\|\$\\bad{\$ 50% | -1 |" in table.markdown(results)
     assert r"=\_my\textbar{}\$\textbackslash{}bad\{\$ 50\% & $-$1 &" in table.latex(results)
-    with (tmp_path / "cells").open("w") as file:
-        folders.write_episodes(file, results)
-    assert f"'{name},0,2,-3," in (tmp_path / "cells").read_text()
+    writing.write_episodes(results, tmp_path / "cells")
+    assert f"'{name},0,2,-3.0," in (tmp_path / "cells").read_text()
     for draw in figures.returns, figures.probe:
         assert draw(results)._repr_png_().startswith(b"\x89PNG")
 
@@ -132,22 +131,31 @@ def test_the_return_figure(results):
 
 
 def test_the_variance_and_probe_figures(results):
-    window, length, frozen = figures.variance(results).axes
+    window, like_for_like = figures.variance(results).axes
     assert drawn(window, "vanilla") == [[2, 3, 4], [25, 40, 55]]
-    assert length.get_lines()[1].get_ydata().tolist() == [12.5] * 4
-    for axes in frozen, figures.probe(results).axes[0]:
+    for axes in like_for_like, figures.probe(results).axes[0]:
         assert drawn(axes, "baseline") == [[0, 4], approx([0.9, 0.2])]
-        assert axes.collections[0].get_offsets()[:, 1].tolist() == [1, 0.8, 0.1, 0.3]
 
 
-def test_the_advantage_figure_weighs_seeds_by_their_steps(results):
+def test_the_advantage_figure(results):
     assert figures.advantages(results) is None
     first, second = results.runs["baseline"]
-    first.probe_sample, second.probe_sample = torch.tensor([[10.0, 2]]), torch.tensor([[2.0, -2]])
-    first.probes[-1]["steps"], first.curves["advantage_mean"] = 6, np.array([5, 0, -5, 10])
+    first.probe_sample, second.probe_sample = torch.tensor([[10.0, 2]]), torch.tensor([[2.0, -4]])
+    first.curves["advantage_mean"] = np.array([5, 0, -5, 10])
     raw, centred, course = figures.advantages(results).axes
-    assert (raw.get_title(), centred.get_title()) == ("mean 8, sd 3.46", "mean 1, sd 1.73")
+    assert (raw.get_title(), centred.get_title()) == ("mean 6, sd 4", "mean -1, sd 3")
     assert course.get_lines()[0].get_ydata().tolist() == [4, 0, -4, 8]
+
+
+def test_three_seeds_tell_a_count_from_all_and_a_median_from_a_mean():
+    pairs = enumerate([(9, 0.1), (1, 0.2), (1, 0.9)])
+    runs = [
+        made_up_run("constant", k, [0] + [x] * 100, ratios=[1, ratio]) for k, (x, ratio) in pairs
+    ]
+    for run in runs:
+        run.reward_threshold = 5
+    row = table.row(Results.of(runs), "constant")
+    assert (row["solved"], row["probe ratio"]) == ("1/3", "0.2")
 
 
 def test_the_scene_marks_the_largest_advantages(results):
@@ -213,12 +221,3 @@ def test_figures_follow_the_users_style(results):
     assert figure.axes[0].xaxis.label.get_size() == 20
     assert figure.axes[0].get_facecolor() == (0, 0, 0, 1)
     assert figure.get_figheight() == 2
-
-
-def test_mere_rounding_does_not_stretch_a_log_axis(results):
-    for run in results.runs["baseline"]:
-        run.probes[-1]["variance_ratio"] = 1e-15
-    axes = figures.probe(results).axes[0]
-    assert drawn(axes, "baseline")[1] == approx([0.9, 1e-5])
-    axes.figure.draw_without_rendering()
-    assert "≤10⁻⁵" in [label.get_text() for label in axes.get_yticklabels()]

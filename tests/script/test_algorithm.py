@@ -1,5 +1,6 @@
 import copy
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ from pytest import approx
 
 from benchmarks.short_corridor import gradient_estimates, standard_error
 from reinforce_lab.errors import BadInput, RunFailed
-from reinforce_lab.play.scaling import observe
 from reinforce_with_baseline import (
     METHODS,
     RunningMean,
@@ -20,19 +20,19 @@ from reinforce_with_baseline import (
 )
 
 from by_hand import gradient_by_hand, summed_returns
-from helpers import episodes_paying, rollouts_for, small_settings, toy
+from helpers import Player, episodes_paying, observe, small_settings, toy
 
 
 class Learner:
     def __init__(self, method, **changes):
         self.settings = small_settings(**changes)
-        self.rollouts = rollouts_for(self.settings, opinionated=True)
-        self.policy = self.rollouts.policy
+        self.player = Player(self.settings, opinionated=True)
+        self.policy = self.player.policy
         self.optimizer = torch.optim.Adam(self.policy.parameters(), self.settings.lr)
-        self.baseline = METHODS[method](self.rollouts.task, self.settings)
+        self.baseline = METHODS[method](self.player.task, self.settings)
 
     def update(self, batch=None):
-        batch = batch or self.rollouts.play()
+        batch = batch or self.player.play()
         estimate = update(self.policy, self.optimizer, self.baseline, batch, self.settings)
         observe([self.baseline], batch)
         return estimate
@@ -58,7 +58,7 @@ def test_update_takes_the_policy_gradient_with_the_baseline_from_before_it(
         method, env=env, loss_reduction=reduction, scaling=scaling, gamma=0.9, value_lr=0.1
     )
     learner.update()
-    batch = learner.rollouts.play(3)
+    batch = learner.player.play(3)
     expected_advantages, gradients = [], []
     for episode in batch:
         values = learner.baseline(episode.states).detach().numpy()
@@ -87,7 +87,7 @@ def test_no_policy_gradient_reaches_the_critic(method):
 
 def test_the_plain_critic_takes_one_adam_step_on_the_squared_error_at_its_own_rate():
     learner = Learner("state-only", value_lr=0.05, scaling="none")
-    (episode,), before = learner.rollouts.play(), copy.deepcopy(learner.baseline.net)
+    (episode,), before = learner.player.play(), copy.deepcopy(learner.baseline.net)
     errors = before(episode.states).detach().numpy()[:, 0] - summed_returns(episode.rewards, 0.99)
     learner.update([episode])
     bias = learner.baseline.net[-1].bias
@@ -98,9 +98,8 @@ def test_the_plain_critic_takes_one_adam_step_on_the_squared_error_at_its_own_ra
 @pytest.mark.parametrize("method", ["baseline", "state-only"])
 def test_the_critics_error_falls(method):
     learner = Learner(method, value_hidden=32, value_lr=0.01)
-    (episode,), errors = learner.rollouts.play(), []
+    (episode,), errors = learner.player.play(), []
     for _ in range(150):
-        episode.log_probs = learner.policy(episode.states).log_prob(episode.actions)
         errors.append(learner.update([episode]).advantages[0].square().mean())
     assert errors[-1] < 0.05 * errors[1]
 
@@ -191,7 +190,7 @@ def test_train_leaves_the_caller_as_it_found_it():
 
 
 def test_short_corridor_shows_no_bias_under_sum_and_bias_under_mean():
-    samples = gradient_estimates(["vanilla", "baseline"], episodes=12_000, seed=0)
+    samples = gradient_estimates(["vanilla", "baseline"], episodes=24_000, seed=0)
 
     def agrees(estimates, value):
         return abs(estimates.mean() - value) < 3.5 * standard_error(estimates)
@@ -204,13 +203,31 @@ def test_short_corridor_shows_no_bias_under_sum_and_bias_under_mean():
 
 
 def test_the_optimizer_slows_down_and_centres_the_later_layers_rows(script):
-    policy = rollouts_for(small_settings()).policy
-    optimizer, rates = script.make_optimizer(policy, small_settings(lr=0.01)), []
+    policy = Player(small_settings()).policy
+    (optimizer, scheduler), rates = script.make_optimizer(policy, small_settings(lr=0.01)), []
     for _ in range(301):
         for weight in policy.parameters():
             weight.grad = torch.arange(float(weight.shape[-1])).expand_as(weight).clone()
-        optimizer.step()
         rates.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        scheduler.step()
     assert rates == approx(0.01 / np.sqrt(1 + np.arange(301) / 750), rel=0.001)
     assert policy.net[0].weight.grad[0].tolist() == [0, 1, 2, 3]
     assert policy.net[2].weight.grad[0].tolist() == (np.arange(8) - 3.5).tolist()
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Blackjack-v1", "toy_envs:Pair-v0"])
+def test_an_episode_plays_with_the_scripts_own_parts(script, env):
+    settings = small_settings(env=env)
+    policy = Player(settings).policy
+    episode = script.play_episode(script.make_env(settings, 0), policy)
+    assert episode.score == approx(sum(episode.rewards))
+    assert policy(episode.states).log_prob(episode.actions).shape == (len(episode.rewards),)
+
+
+def test_threads_get_the_numbers_of_one_run_after_another():
+    def losses(seed):
+        return train(small_settings(episodes=20), "baseline", seed).curves["loss"].tolist()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(losses, range(3))) == list(map(losses, range(3)))

@@ -4,31 +4,41 @@ import re
 from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from pytest import approx
 
 import render_cartpole_baseline
+from reinforce_lab import figures, load_results
 from reinforce_lab.command.experiment import Options
 from reinforce_lab.settings import flag
 from reinforce_with_baseline import Settings
 
-from helpers import ROOT, small_settings, summary
+from helpers import ROOT, SCRIPT, csv_rows, run_files, small_settings, summary
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(page):
-    """Each heading's first block of Python."""
+def blocks(page, language="python"):
+    """Each heading's first block of code."""
     sections = (ROOT / page).read_text("utf-8").split("\n## ")
     found = (
-        (each.partition("\n")[0], re.search(r"```python\n(.*?)```", each, re.S))
+        (each.partition("\n")[0], re.search(rf"```{language}\n(.*?)```", each, re.S))
         for each in sections
     )
     return {heading: code[1] for heading, code in found if code}
 
 
 RECIPES = blocks("docs/recipes.md")
+
+
+def apply_diff(script, heading):
+    """Edit the script's text as the recipe says, and run it in the module's place."""
+    text, lines = SCRIPT.read_text("utf-8"), blocks("docs/recipes.md", "diff")[heading]
+    old, new = ("".join(x[1:] for x in lines.splitlines(True) if x[0] != sign) for sign in "+-")
+    assert text.count(old) == 1
+    exec(compile(text.replace(old, new), SCRIPT, "exec"), vars(script))
 
 
 def before_and_after(script, heading, method="baseline"):
@@ -42,7 +52,7 @@ def test_a_recipe_changes_the_run_and_works_in_both_commands(script, experiment,
     method = "step-mean" if "own" in heading else "baseline"
     before, after = before_and_after(script, heading, method)
     assert not before.policy["net.0.weight"].equal(after.policy["net.0.weight"])
-    assert (after.note == "") == (heading != "A wrapper")
+    assert after.note == ""
     assert experiment(f"--methods vanilla {method}").returncode == 0
     assert render("--policy", str(next(Path("output/runs").glob(f"{method}*")))).returncode == 0
 
@@ -57,6 +67,51 @@ def test_the_entropy_bonus_reaches_the_loss_and_the_probe(script):
     )
     assert plain.curves["return"].tolist() == bonus.curves["return"].tolist()
     assert bonus.probes[-1]["variance_ratio"] != approx(plain.probes[-1]["variance_ratio"], 0.01)
+
+
+@pytest.mark.parametrize("heading", ["Stop when solved", "Batches and a budget in steps"])
+def test_runs_of_unequal_length_work_in_every_report(script, experiment, heading):
+    apply_diff(script, heading)
+    flags = "--env toy_envs:Lengths-v0 --episodes 400 --lr 0.01 --probe-episodes 32"
+    assert experiment(flags).returncode == 0
+    results = load_results("output")
+    assert len(results.lengths) > 1
+    for run in results.runs["baseline"]:
+        returns, steps = run.curves["return"], run.curves["steps"].cumsum()
+        if "solved" in heading:
+            assert results.summary["baseline"]["solved_at"][run.seed] == len(returns) < 400
+        else:
+            per_update = np.diff(steps[run.curves["update_episode"] - 1], prepend=0)
+            assert 1000 <= per_update.min() <= per_update.max() < 1100
+            assert 50_000 <= steps[-1] < 51_100
+        assert run.probes[-1]["episode"] == len(returns)
+    assert "Reusing 4 of 4" in experiment(f"{flags} --resume").stderr
+    assert experiment(f"{flags} --num-seeds 1 --audit 64").returncode == 0
+
+
+def test_several_critic_steps(script):
+    apply_diff(script, "Several critic steps")
+    seen = []
+    script.train(small_settings(episodes=1), "state-only", 0, lambda x: seen.append(x.baseline))
+    assert {state["step"].item() for state in seen[0].optimizer.state.values()} == {5}
+
+
+def test_a_run_starts_from_saved_weights(script, experiment):
+    experiment("--methods baseline --num-seeds 1 --lr 0.1")
+    saved = torch.load(run_files()[0].rename("start.pt"))
+    apply_diff(script, "Start from a saved run")
+    run = script.train(small_settings(lr=1e-30), "baseline", 5)
+    assert run.policy["net.2.weight"].equal(saved["policy"]["net.2.weight"])
+
+
+def test_a_quantity_of_ones_own_reaches_the_run_file_the_csv_and_a_figure(script, experiment):
+    apply_diff(script, "Record a number of your own")
+    experiment("--batch-episodes 2 --lr 1e-6")
+    assert torch.load(run_files()[0])["curves"]["entropy"].tolist() == approx([np.log(2)] * 2, 0.01)
+    assert [bool(row["entropy"]) for row in csv_rows()[:4]] == [False, True] * 2
+    assert Path("output/reinforce_baseline_recorded.png").exists()
+    (axes,) = figures.recorded(load_results("output")).axes
+    assert axes.get_lines()[0].get_xydata() == approx(np.array([[2, 0.693], [4, 0.693]]), 0.01)
 
 
 def test_the_readmes_own_idea_is_audited(experiment):

@@ -6,12 +6,12 @@ from pytest import approx
 from reinforce_lab.errors import BadInput
 from reinforce_with_baseline import algorithm, discounted_returns, train
 
-from helpers import episodes_paying, rollouts_for, small_settings
+from helpers import Player, episodes_paying, small_settings
 
 
 def method(name, **changes):
     settings = small_settings(**changes)
-    return algorithm().method(name)(rollouts_for(settings).task, settings)
+    return algorithm().method(name)(Player(settings).task, settings)
 
 
 def weights(name, *rewards, values=None, gamma=1, **changes):
@@ -52,14 +52,12 @@ def test_nothing_to_compare_gives_no_weight(name, rewards):
     assert weights(name, *rewards) == approx([0] * len(rewards), abs=1e-6)
 
 
-@pytest.mark.parametrize("name", algorithm().methods)
+@pytest.mark.parametrize("name", algorithm().method_names)
 def test_every_method_copes_with_a_last_batch_of_one(name):
-    run = train(small_settings(episodes=5, batch_episodes=2), name, 0)
+    run = train(small_settings(episodes=5, batch_episodes=2, probe_episodes=0), name, 0)
     assert run.curves["update_episode"].tolist() == [2, 4, 5]
     assert np.isfinite(run.curves["loss"]).all()
-    assert any(probe["rescales"] for probe in run.probes) == (
-        name in ("grpo", "standardized", "gae")
-    )
+    assert run.rescales == (name in ("grpo", "standardized", "gae"))
 
 
 @pytest.mark.parametrize("name", ["leave-one-out", "grpo"])

@@ -8,7 +8,7 @@ from pytest import approx
 from reinforce_lab.play.scaling import IntoBox, Standardize
 from reinforce_with_baseline import train
 
-from helpers import rollouts_for, toy
+from helpers import Player, toy
 
 
 def returns(name, method="baseline", episodes=40, seed=0, **kwargs):
@@ -50,7 +50,7 @@ def test_easy_tasks_are_learned_with_the_defaults(name, kwargs, floor):
 
 
 def test_standardising_matches_numpy_and_spares_flags_and_constants():
-    layer = Standardize(rollouts_for(toy("Nested")).task)  # 4 one-hot, 2 flags and 2 readings
+    layer = Standardize(Player(toy("Nested")).task)  # 4 one-hot, 2 flags and 2 readings
     states = torch.tensor(np.random.default_rng(0).normal(1e3, 5, (50, 8))).float()
     states[:, :6], states[:, 7] = states[:, :6] > 1e3, 0.1
     assert not layer(states)[:, 6:].any()
@@ -65,7 +65,7 @@ def test_standardising_matches_numpy_and_spares_flags_and_constants():
 
 
 def test_a_mean_stays_near_a_bounded_box_and_is_free_in_an_open_one():
-    task = rollouts_for(toy("Aim")).task
+    task = Player(toy("Aim")).task
     box = type(task.action_space)(
         np.float32([5, 2, -np.inf, 3]), np.float32([35, np.inf, np.inf, 3])
     )

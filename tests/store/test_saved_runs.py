@@ -48,7 +48,7 @@ def test_resume_retrains_damaged_runs_and_says_so(experiment):
     experiment()
     expected, (cut, flipped, swapped, intact) = tables(), run_files()
     cut.write_bytes(cut.read_bytes()[:1000])
-    a_curve = load_run(flipped)[0].curves["loss"].tobytes()
+    a_curve = load_run(flipped).curves["loss"].tobytes()
     flipped.write_bytes(flipped.read_bytes().replace(a_curve, a_curve[::-1]))
     shutil.copy(intact, swapped)
     message = experiment("--resume").stderr
@@ -60,7 +60,7 @@ def test_ctrl_c_inside_the_kernel_is_an_interruption_and_no_failure(experiment, 
     def interrupted_kernel(*_):
         raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
 
-    monkeypatch.setattr("reinforce_lab.play.kernel.cartpole_episode", interrupted_kernel)
+    monkeypatch.setattr("reinforce_lab.play.kernel.act", interrupted_kernel)
     assert experiment().returncode == 130
 
 
@@ -129,7 +129,7 @@ def test_a_folder_opens_the_runs_that_it_reports_on_even_without_their_files(exp
 
 
 def test_a_stored_run_opens_whole_and_replays(render):
-    run, *_ = load_run(STORED / "run.pt")
+    run = load_run(STORED / "run.pt")
     rows = csv_rows(STORED / "episodes.csv")
     for name in "return", "steps", "loss", "grad_variance", "advantage_mean", "advantage_std":
         assert run.curves[name].tolist() == [float(row[name]) for row in rows if row[name]]
@@ -163,5 +163,5 @@ def test_without_scaling_a_stored_run_is_trained_again_as_it_was(experiment):
 
 
 def test_a_newer_format_is_refused_by_name(render):
-    torch.save({"format": 3}, "future.pt")
+    torch.save({"format": 99}, "future.pt")
     assert "newer release" in render("--policy future.pt").stderr

@@ -22,21 +22,17 @@ def advantages(runs: Any) -> Figure | None:
     if not sampled:
         return None
     caption = (
-        "Left and middle: the same steps, sampled from fresh episodes after training. Right: mean "
+        "Left and middle: the same steps, sampled from the last episodes of training. Right: mean "
         "± standard deviation over the steps of each training episode. Seeds are pooled."
     )
     title = parts.titled(results, "does the learning signal centre on zero?")
     figure = parts.page(title, caption, height=0.35 + 0.42 * len(sampled))
     grid = figure.subplots(len(sampled), 3, squeeze=False)
     for (label, colour), row in zip(sampled.items(), grid, strict=True):
-        group = results.runs[label]
-        sample = np.concatenate([run.probe_sample.numpy() for run in group]).astype(float)
-        # A sampled step stands for as many steps as its seed left out.
-        sizes = [len(run.probe_sample) for run in group]
-        weights = np.repeat(np.divide([run.probes[-1]["steps"] for run in group], sizes), sizes)
+        sample = np.concatenate([run.probe_sample.double().numpy() for run in results.runs[label]])
         bins = np.histogram_bin_edges(sample, 80)
-        histogram(row[0], sample[:, 0], weights, bins, "0.55")
-        histogram(row[1], sample[:, 1], weights, bins, colour)
+        histogram(row[0], sample[:, 0], bins, "0.55")
+        histogram(row[1], sample[:, 1], bins, colour)
         row[0].set_ylabel(as_text(f"{label}\n% of steps"))
         advantage_over_training(row[2], results, label, colour)
     for axes, name in zip(grid[-1], ("Return G", "Advantage", "Episode"), strict=True):
@@ -44,27 +40,23 @@ def advantages(runs: Any) -> Figure | None:
     return figure
 
 
-def histogram(
-    axes: Axes, values: np.ndarray, weights: np.ndarray, bins: np.ndarray, colour: str
-) -> None:
-    counts, _ = np.histogram(values, bins, weights=weights)
-    axes.stairs(100 * counts / weights.sum(), bins, fill=True, color=colour)
+def histogram(axes: Axes, values: np.ndarray, bins: np.ndarray, colour: str) -> None:
+    axes.stairs(100 * np.histogram(values, bins)[0] / len(values), bins, fill=True, color=colour)
     axes.axvline(0, **GUIDE)
-    mean = np.average(values, weights=weights)
-    spread = np.sqrt(np.average((values - mean) ** 2, weights=weights))
-    axes.set_title(f"mean {mean:.3g}, sd {spread:.3g}", fontsize="medium")
+    axes.set_title(f"mean {values.mean():.3g}, sd {values.std():.3g}", fontsize="medium")
 
 
 def advantage_over_training(axes: Axes, results: Results, label: str, colour: str) -> None:
+    shortest = min(map(len, results.curves(label, "steps")))
+    kept = np.arange(0, shortest, shortest // parts.MOST_POINTS + 1)
     steps, means, stds = (
-        results.curves(label, name) for name in ("steps", "advantage_mean", "advantage_std")
+        np.array([curve[kept] for curve in results.curves(label, name)])
+        for name in ("steps", "advantage_mean", "advantage_std")
     )
     mean = np.average(means, axis=0, weights=steps)
     spread = np.sqrt(np.average(stds**2 + (means - mean) ** 2, axis=0, weights=steps))
-    kept = np.arange(0, len(mean), len(mean) // parts.MOST_POINTS + 1)
-    low, high = (mean - spread)[kept], (mean + spread)[kept]
-    axes.fill_between(kept + 1, low, high, color=colour, alpha=0.2, linewidth=0)
-    parts.line(axes, kept + 1, mean[kept], colour, linewidth=0.8)
+    axes.fill_between(kept + 1, mean - spread, mean + spread, color=colour, alpha=0.2, linewidth=0)
+    parts.line(axes, kept + 1, mean, colour, linewidth=0.8)
     axes.axhline(0, **GUIDE)
     axes.set_title("advantage during training", fontsize="medium")
     parts.count_axis(axes, "")

@@ -3,7 +3,7 @@
 import io
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
+from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.statistics import Estimate, moving_average
 from reinforce_lab.report.colours import colours
 from reinforce_lab.report.summary import Results
 
+Curve = tuple[np.ndarray, np.ndarray]
 GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 1, "linestyle": "--"}
 MOST_POINTS = 1000  # of a line; more would not show
 MOST_WITH_SEEDS = 4  # methods, beyond which their seeds' lines turn to mud
@@ -73,37 +75,16 @@ def count_axis(axes: Axes, label: str) -> None:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def log_scale(axes: Axes, values: Sequence[Any], otherwise: str, which: str = "y") -> None:
+def log_scale(axes: Axes, values: Sequence[Any], otherwise: str) -> None:
     """A log axis can show neither zero nor a missing value, so say when nothing else is left."""
-    numbers = np.concatenate([np.array(each, float) for each in values], axis=None)
+    numbers = np.concatenate([[], *(np.array(each, float) for each in values)], axis=None)
     if not (positive := numbers[numbers > 0]).size:
         axes.text(0.5, 0.7, otherwise, ha="center", transform=axes.transAxes)
         return
     low, high = positive.min() / 1.5, positive.max() * 1.5
-    getattr(axes, f"set_{which}scale")("log")
-    getattr(axes, f"set_{which}lim")(low, high)
-    axis = getattr(axes, f"{which}axis")
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,), numticks=9))
-    axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(short))
-
-
-def floor_of(values: Sequence[Any]) -> float:
-    """Where to draw values that are mere rounding, so that they do not stretch a log axis."""
-    numbers = np.concatenate([np.array(each, float) for each in values], axis=None)
-    largest = np.nanmax(numbers, initial=0)
-    if not (numbers < 1e-9 * largest).any():
-        return 0
-    # A method that rescales may lie far below the others, and must still show.
-    usual = np.quantile(numbers[numbers >= 1e-9 * largest], 0.1)
-    return 10.0 ** math.floor(math.log10(min(largest / 1e5, usual)))
-
-
-def mark_floor(axes: Axes, floor: float) -> None:
-    if floor:
-        axes.yaxis.set_major_formatter(
-            FuncFormatter(lambda value, _: ("≤" if value < 1.01 * floor else "") + short(value))
-        )
+    axes.set(yscale="log", ylim=(low, high))
+    ticks = LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,), numticks=9)
+    axes.yaxis.set(major_locator=ticks, minor_locator=NullLocator(), major_formatter=short)
 
 
 def short(value: float, _: object = None) -> str:
@@ -119,25 +100,28 @@ def line(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str, **style: Any) ->
     return axes.plot(x[kept], y[kept], color=colour, marker="o" if len(x) == 1 else "", **style)
 
 
-def seed_lines(axes: Axes, xs: Any, ys: np.ndarray, colour: str, methods: int) -> None:
-    if len(ys) > 1 and methods <= MOST_WITH_SEEDS:
-        alpha = float(np.clip(1.1 / math.sqrt(len(ys) * methods), 0.05, 0.5))
-        for x, y in zip(np.broadcast_to(xs, ys.shape), ys, strict=True):
-            line(axes, x, y, colour, linewidth=0.7, alpha=alpha)
+def mean_curve(curves: Sequence[Curve]) -> Curve:
+    """Over seeds, for as long as every one of them lasts."""
+    start, end = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
+    grid = np.unique(np.append(curves[0][0].clip(start, end), end))
+    return grid, np.mean([np.interp(grid, x, y) for x, y in curves], axis=0)
 
 
-def averaged(results: Results, label: str, name: str = "return") -> np.ndarray:
-    window = results.runs[label][0].settings["window"]
-    return np.stack([moving_average(row, window) for row in results.curves(label, name)])
-
-
-def learning_curves(axes: Axes, results: Results) -> None:
+def over_seeds(axes: Axes, results: Results, curve_of: Callable[[Run], Curve]) -> None:
+    """A thick line for each method's mean, and thin ones for its seeds."""
     for label, colour in colours_of(results).items():
-        averages = averaged(results, label)
-        episodes = np.arange(1, averages.shape[1] + 1)
-        seed_lines(axes, episodes, averages, colour, len(results.runs))
-        named(line(axes, episodes, averages.mean(axis=0), colour, linewidth=2.2, zorder=3), label)
+        curves = [curve for curve in map(curve_of, results.runs[label]) if len(curve[0])]
+        if len(curves) > 1 and len(results.runs) <= MOST_WITH_SEEDS:
+            alpha = float(np.clip(1.1 / math.sqrt(len(curves) * len(results.runs)), 0.05, 0.5))
+            for curve in curves:
+                line(axes, *curve, colour, linewidth=0.7, alpha=alpha)
+        if curves:
+            named(line(axes, *mean_curve(curves), colour, linewidth=2.2, zorder=3), label)
     count_axis(axes, "Episode")
+
+
+def learning_curve(run: Run) -> Curve:
+    return run.episodes_of("return"), moving_average(run.curves["return"], run.settings["window"])
 
 
 def spread_out(count: int, width: float) -> np.ndarray:

@@ -56,7 +56,7 @@ def sweep_curves(name: str, experiments: list[Results]) -> Figure:
     figure = parts.page(title, caption, height=0.3 + 0.7 * rows)
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, results in zip(grid.flat, experiments, strict=False):
-        parts.learning_curves(axes, results)
+        parts.over_seeds(axes, results, parts.learning_curve)
         axes.set_title(parts.as_text(f"{flag(name)} {results.config[name]}"), fontsize="medium")
     for axes in grid.flat[len(experiments) :]:
         axes.remove()

@@ -10,25 +10,29 @@ from torch import nn
 from torch.distributions import Categorical
 
 from reinforce_lab.play import kernel
-from reinforce_lab.play.actors import CompiledActor
-from reinforce_lab.play.rollouts import OTHER_ENV, OTHER_LOOP, OTHER_PHYSICS, OTHER_POLICY
+from reinforce_lab.play.actor import NOT_COMPILED, CompiledNetwork
 
-from helpers import rollouts_for, small_settings
+from helpers import Player, small_settings
 
 
 @pytest.mark.parametrize("edge", [0, 2], ids=["track", "angle"])
 @pytest.mark.parametrize("side", [-1, 1])
 def test_a_step_matches_gymnasium_on_both_sides_of_each_failure_edge(edge, side):
-    rng, env, outcomes = np.random.default_rng(0), gym.make("CartPole-v1").unwrapped, set()
+    rng, outcomes = np.random.default_rng(0), set()
+    quick, plain = Player(small_settings()).env.unwrapped, gym.make("CartPole-v1").unwrapped
     for _ in range(300):
         state, action = rng.uniform(-1, 1, 4) * [2, 2, 0.1, 2], int(rng.integers(2))
         state[edge] = side * (2.4 if edge == 0 else 0.2094) + rng.uniform(-0.03, 0.03)
-        env.reset()
-        env.state = state.copy()
-        terminated = env.step(action)[2]
-        assert kernel.cartpole_step(state, action, state) == terminated
-        assert state == approx(env.state, abs=1e-12)
-        outcomes.add(terminated)
+        results, force = [], rng.uniform(5, 15)
+        for env in quick, plain:
+            env.reset()
+            env.step(0)
+            env.state, env.force_mag = state.copy(), force
+            results.append(env.step(action))
+        assert quick.quick
+        assert results[0][1:] == results[1][1:]
+        assert quick.state == approx(plain.state, abs=1e-12)
+        outcomes.add(results[0][2])
     assert outcomes == {True, False}
 
 
@@ -41,31 +45,31 @@ def test_a_step_matches_gymnasium_on_both_sides_of_each_failure_edge(edge, side)
 )
 def test_all_paths_play_the_same_episodes_to_the_last_reward(changes):
     plain, *quick = (
-        rollouts_for(small_settings(rollout=path, hidden=20, **changes), opinionated=True)
+        Player(small_settings(rollout=path, hidden=20, **changes), opinionated=True)
         for path in ("torch", "auto", "gymnasium")
     )
     count = 2 if "scaling" in changes else 20
     expected = plain.play(count)
-    for rollouts in quick:
-        for ours, theirs in zip(rollouts.play(count), expected, strict=True):
+    for player in quick:
+        for ours, theirs in zip(player.play(count), expected, strict=True):
             assert ours.rewards == approx(theirs.rewards, abs=1e-2)
             assert (ours.score, ours.terminated) == (approx(theirs.score, 1e-3), theirs.terminated)
             assert ours.actions.numpy() == approx(theirs.actions.numpy(), abs=1e-2)
             assert ours.states.numpy() == approx(theirs.states.numpy(), abs=1e-2)
-        assert rollouts.compiled
-    assert (quick[0].ahead, quick[1].ahead, plain.compiled) == ("env" not in changes, False, None)
+        assert player.actor.network
+    assert plain.actor.network is None
 
 
 def test_a_balancing_policy_is_stopped_at_500_steps():
-    rollouts = rollouts_for(small_settings(hidden=2, scaling="none"))
+    player = Player(small_settings(hidden=2, scaling="none"))
     gains = 1e4 * torch.tensor([0.1, 0.5, 10, 2])
     weights = torch.stack([-gains, gains]), torch.eye(2), torch.eye(2)
     with torch.no_grad():  # in place, as an optimiser would: the kernel must see it
-        for layer, weight in zip(rollouts.policy.net[::2], weights, strict=True):
+        for layer, weight in zip(player.policy.net[::2], weights, strict=True):
             layer.weight.copy_(weight)
             layer.bias.zero_()
-    (episode,) = rollouts.play()
-    assert (episode.rewards, episode.terminated, rollouts.note) == ([1] * 500, False, "")
+    (episode,) = player.play()
+    assert (episode.rewards, episode.terminated, player.actor.note) == ([1] * 500, False, "")
 
 
 @pytest.mark.parametrize("width", [3, 37])
@@ -73,7 +77,7 @@ def test_a_balancing_policy_is_stopped_at_500_steps():
     "layer",
     [
         *(kind() for kind in (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.SiLU, nn.GELU, nn.Identity)),
-        *(nn.GELU("tanh"), nn.ELU(0.7), nn.LeakyReLU(0.2), "LayerNorm"),
+        *(nn.ELU(0.7), nn.LeakyReLU(0.2), "LayerNorm"),
     ],
     ids=str,
 )
@@ -84,23 +88,22 @@ def test_the_compiled_network_matches_torch(layer, width):
         nn.init.normal_(layer.weight), nn.init.normal_(layer.bias)
     hidden = nn.Sequential(nn.Linear(width, width, bias=False), layer)
     net = nn.Sequential(nn.Linear(4, width), layer, hidden, hidden, nn.Linear(width, 2))
-    actor = CompiledActor(net, rollouts_for(small_settings()).task, None)
-    actor.refresh()
+    network = CompiledNetwork(net, 4, 2)
+    for slot, source in network.copies:
+        slot[...] = source
     for state in torch.randn(20, 4) * torch.logspace(-1, 1.5, 20)[:, None]:
-        outputs = kernel.network(actor.table, actor.numbers, state.numpy(), actor.scratch)
-        assert outputs == approx(net(state).detach().numpy(), abs=2e-5)
+        assert network(state.numpy()) == approx(net(state).detach().numpy(), abs=2e-5)
 
 
 def test_each_action_gets_its_share_of_the_draws():
     logits = np.log(np.float32([0.2, 0.5, 0.3])) + 200
     chosen = [kernel.choose(logits, (draw + 0.5) / 100) for draw in range(100)]
-    assert [action for action, _ in chosen] == [0] * 20 + [1] * 50 + [2] * 30
-    assert chosen[0][1] == approx(np.log(0.2), abs=1e-4)
+    assert chosen == [0] * 20 + [1] * 50 + [2] * 30
 
 
 def test_an_episodes_draws_do_not_depend_on_how_long_the_earlier_ones_lasted():
     short, long = (
-        rollouts_for(small_settings(max_episode_steps=limit, rollout="gymnasium")).play(5)
+        Player(small_settings(max_episode_steps=limit, rollout="gymnasium")).play(5)
         for limit in (6, 500)
     )
     for cut, whole in zip(short, long, strict=True):
@@ -149,7 +152,7 @@ def edited_loop(choose=lambda policy, state: policy(state).sample(), pay=lambda 
                 after, reward, terminated, truncated, _ = env.step(action)
                 steps.append((state, action, pay(reward, after)))
                 if terminated or truncated:
-                    return tuple(map(list, zip(*steps, strict=True)))
+                    return env.episode(*zip(*steps, strict=True))
                 state = after
 
         script.play_episode = play_episode
@@ -170,25 +173,73 @@ def rarely_random(policy, state):
     return 1 - action if random.random() < 0.01 else action
 
 
+def edited_forward(logits_of):
+    def edit(script):
+        class Policy(script.Policy):
+            def __init__(self, task, settings):
+                super().__init__(task, settings)
+                self.leak = nn.Parameter(torch.zeros(()))
+
+            def forward(self, states):
+                return Categorical(logits=logits_of(self, self.standardize(states), states))
+
+        script.Policy = Policy
+
+    return edit, NOT_COMPILED
+
+
+def leaky(policy, inputs, _):
+    hidden = policy.net[0](inputs)
+    active = policy.net[1](hidden)
+    return policy.net[2:](active + policy.leak * (hidden - active))
+
+
+def masked(policy, inputs, states):
+    return policy.net(inputs) - torch.tensor([9.0, 0]) * (states[..., 2:3] > 0.15)
+
+
+def noisy(policy, state):
+    state += np.float32(np.random.normal(0, 0.05, 4))
+    return policy(state).sample()
+
+
+def dropout(script):
+    class Policy(script.Policy):
+        def __init__(self, task, settings):
+            super().__init__(task, settings)
+            self.net.insert(2, nn.Dropout(0.1))
+
+    script.Policy = Policy
+    edited_loop(noisy)(script)
+
+
+def physics(name, value):
+    return edited_env(lambda env: setattr(env.unwrapped, name, value)), ""
+
+
 EDITS = {
     "tanh": (tanh, ""),
-    "late temperature": (late_temperature, OTHER_POLICY),
-    "own sampling": (own_sampling, OTHER_POLICY),
-    "greedy loop": (edited_loop(lambda policy, state: policy(state).probs.argmax()), OTHER_LOOP),
-    "rarely random": (edited_loop(rarely_random), OTHER_LOOP),
-    "blinded": (edited_loop(lambda policy, state: policy(state * 0).sample()), OTHER_LOOP),
+    "late temperature": (late_temperature, NOT_COMPILED),
+    "own sampling": (own_sampling, NOT_COMPILED),
+    "leak": edited_forward(leaky),
+    "mask in rare states": edited_forward(masked),
+    "slight preference": edited_forward(lambda x, s, _: x.net(s) + torch.tensor([0, 0.01])),
+    "dropout and noise": (dropout, NOT_COMPILED),
+    "noise": (edited_loop(noisy), ""),
+    "greedy loop": (edited_loop(lambda policy, state: policy(state).probs.argmax()), ""),
+    "rarely random": (edited_loop(rarely_random), ""),
+    "blinded": (edited_loop(lambda policy, state: policy(state * 0).sample()), ""),
     "shaped": (edited_loop(pay=lambda reward, state: reward - 9 * (state[2] > 0.1)), ""),
-    "moon": (edited_env(lambda env: setattr(env.unwrapped, "gravity", 1.6)), OTHER_PHYSICS),
-    "short track": (
-        edited_env(lambda env: setattr(env.unwrapped, "x_threshold", 0.1)),
-        OTHER_PHYSICS,
-    ),
-    "wrapper": (edited_env(lambda env: gym.wrappers.ClipReward(env, 0, 0.5)), OTHER_ENV),
+    "moon": physics("gravity", 1.6),
+    "short track": physics("x_threshold", 0.1),
+    "other integrator": physics("kinematics_integrator", "semi-implicit"),
+    "other rewards": physics("_sutton_barto_reward", True),
+    "wrapper": (edited_env(lambda env: gym.wrappers.ClipReward(env, 0, 0.5)), ""),
 }
 
 
 @pytest.mark.parametrize(("edit", "note"), EDITS.values(), ids=EDITS)
-def test_an_edit_takes_effect_and_leaving_the_fast_path_is_said_once(script, capsys, edit, note):
+def test_an_edit_gives_the_run_that_it_gives_without_substitutes(script, capsys, edit, note):
     def run(path):
         return script.train(small_settings(episodes=25, lr=0.02, rollout=path), "baseline", 0)
 
@@ -198,6 +249,7 @@ def test_an_edit_takes_effect_and_leaving_the_fast_path_is_said_once(script, cap
     assert quick.curves["return"].tolist() == plain.curves["return"].tolist()
     assert quick.curves["loss"] == approx(plain.curves["loss"], rel=1e-4)
     assert quick.curves["loss"] != approx(unedited.curves["loss"], rel=1e-4)
+    assert edit is not EDITS["leak"][0] or quick.policy["leak"] != 0
     assert (quick.note, capsys.readouterr().err.strip()) == (note, note)
 
 
@@ -210,35 +262,37 @@ def test_dropout_draws_a_new_mask_at_every_step(script, path):
             self.net[4].bias.data = torch.tensor([0, 50.0])  # right, or else a toss
 
     script.Policy = Policy
-    rollouts = rollouts_for(small_settings(rollout=path))
-    batch = rollouts.play(150)
-    assert rollouts.ahead == (path == "auto")
+    player = Player(small_settings(rollout=path))
+    batch = player.play(150)
     assert torch.cat([each.actions[:6] for each in batch]).float().mean() == approx(0.75, abs=0.05)
     twice_left = [(each.actions[:5] + each.actions[1:6] == 0).float() for each in batch]
     assert torch.cat(twice_left).mean() == approx(1 / 16, abs=0.03)
 
 
-def test_a_loop_that_picks_other_actions_is_named_on_the_gymnasium_path_too(script):
-    edited_loop(rarely_random)(script)
-    assert (
-        script.train(small_settings(episodes=25, rollout="gymnasium"), "vanilla", 0).note
-        == OTHER_LOOP
-    )
+def test_later_episodes_are_checked_too():
+    player = Player(small_settings())
+    player.play(2)
+    assert player.env.unwrapped.quick
+    player.env.unwrapped.kinematics_integrator = "semi-implicit"
+    player.play()
+    assert not player.env.unwrapped.quick
 
 
-def test_physics_that_change_in_mid_run_take_effect():
-    rollouts = rollouts_for(small_settings())
-    assert len(rollouts.play()[0].rewards) > 1
-    rollouts.env.unwrapped.x_threshold = 0
-    assert len(rollouts.play()[0].rewards) == 1
+def test_two_choices_do_not_disturb_each_other():
+    player = Player(small_settings(scaling="none"))
+    player.policy.net[4].weight.data *= 1e4
+    player.actor.refresh()
+    states = torch.randn(30, 4, generator=torch.Generator().manual_seed(0))
+    choices = [player.actor(state) for state in states]
+    assert [each.sample() for each in choices] == player.policy(states).mode.tolist()
 
 
 def test_a_patched_step_takes_effect_however_rarely_it_acts(monkeypatch):
-    rollouts, step = rollouts_for(small_settings()), CartPoleEnv.step
-    rollouts.play()
+    player, step = Player(small_settings()), CartPoleEnv.step
+    player.play()
     monkeypatch.setattr(CartPoleEnv, "step", lambda env, action: step(env, action))
-    rollouts.play()
-    assert rollouts.note == OTHER_ENV
+    player.play()
+    assert not player.env.unwrapped.quick
 
 
 def test_the_kernel_compiles_where_it_cannot_keep_a_cache(monkeypatch):

@@ -1,0 +1,95 @@
+"""The environment as `play_episode` sees it, and the episodes that come of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium.envs.classic_control import CartPoleEnv
+from torch import Tensor
+
+from reinforce_lab.errors import RunFailed
+from reinforce_lab.play import kernel
+from reinforce_lab.play.cartpole import QuickCartPole, is_bare_cartpole
+from reinforce_lab.play.environments import as_reward, return_recorder
+from reinforce_lab.play.randomness import Stream, seed_globals
+from reinforce_lab.play.spaces import Task
+
+
+@dataclass
+class Episode:
+    states: Tensor  # [T, state size]
+    actions: Tensor  # [T] choices counted from 0, or [T, parts]; a Box's are not yet clipped
+    rewards: list[float]  # as the policy is paid, after any wrappers
+    score: float = 0.0  # the task's own return, from beneath them
+    terminated: bool = False  # and not cut off by the time limit
+
+
+def as_states(states: Any) -> np.ndarray:
+    return np.array(states.numpy() if type(states) is Tensor else states, np.float32)
+
+
+class FlatEnv(gym.Wrapper):
+    """Gives each observation as one flat vector, and takes the policy's samples as actions.
+
+    Given a seed, it seeds the environment, the global generators and the actions' draws.
+    """
+
+    def __init__(
+        self, env: gym.Env, seed: int | None, rollout: str = "auto", purpose: str = "training"
+    ) -> None:
+        super().__init__(env)
+        self.task, self.rollout, self.purpose = Task.of(env), rollout, purpose
+        self.flatten, self.to_action = self.task.flatten, self.task.to_action
+        self.size = self.task.state_size
+        self.returns, self.stream = return_recorder(env), Stream(seed or 0, purpose)
+        self.seeded, self.episodes = seed is not None, 0
+        if rollout == "auto" and type(env.unwrapped) is CartPoleEnv:
+            QuickCartPole.take_over(env.unwrapped)
+            if is_bare_cartpole(env):  # its states are flat and fresh already
+                self.step = env.step  # type: ignore[method-assign]
+        if seed is not None:
+            seed_globals(seed)
+
+    @staticmethod
+    def around(env: gym.Env) -> "FlatEnv":
+        """The environment itself if it is flat already, and otherwise a flat view of it."""
+        return env if isinstance(env, FlatEnv) else FlatEnv(env, seed=None)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
+        if self.seeded:
+            # Later episodes continue the environment's stream, but every replay starts afresh.
+            if self.episodes == 0 or self.purpose == "replay":
+                first = self.stream.seed_env(self.env.unwrapped, self.episodes)
+                seed = first if seed is None else seed
+            self.stream.start(self.episodes)
+        self.episodes += 1
+        observation, info = self.env.reset(seed=seed, options=options)
+        self.returns.score = 0.0
+        if not kernel.fits(state := self.flatten(observation), self.size):
+            raise self._misfit(state)
+        return state, info
+
+    def step(self, action: Any) -> tuple:
+        observation, reward, terminated, truncated, info = self.env.step(self.to_action(action))
+        if type(reward) is not float:
+            reward = as_reward(reward)
+        state = self.flatten(observation)
+        if not kernel.fits(state, self.size):
+            raise self._misfit(state)
+        return state, reward, terminated, truncated, info
+
+    def episode(self, states: list, actions: list, rewards: list) -> Episode:
+        """The steps that were just played, as tensors."""
+        if not len(states) == len(actions) == len(rewards) > 0:
+            raise RunFailed("play_episode must keep a state, an action and a reward for each step")
+        tensors = torch.from_numpy(as_states(states)), torch.from_numpy(np.array(actions))
+        return Episode(
+            *tensors, list(map(float, rewards)), self.returns.score, bool(self.returns.terminated)
+        )
+
+    def _misfit(self, state: np.ndarray) -> RunFailed:
+        if len(state) != self.size:
+            return RunFailed(f"an observation of {len(state)} numbers does not fit its space")
+        return RunFailed("the observation is not finite")
