@@ -6,7 +6,6 @@ The methods differ in b_t, which their `forward` gives, and in nothing else. doc
 mathematics, and docs/recipes.md the usual edits. Run this file, or import it and call `train`.
 """
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
@@ -50,7 +49,7 @@ class Settings:
     loss_reduction: Literal["sum", "mean"] = "sum"  # over an episode's steps; tutorials use mean
     window: Annotated[int, Range(2, 10**5)] = 50  # of the variance and the moving average
     probe_episodes: Annotated[int, Range(0, 10**5, but=1)] = 32  # per variance ratio; 0: none
-    max_episode_steps: Annotated[int | None, Range(1, 10**6)] = None  # None: the task's, or 1000
+    max_episode_steps: Annotated[int | None, Range(1, 10**6)] = None  # None: the task's own
     rollout: Literal["auto", "gymnasium", "torch"] = "auto"  # torch: no compiled shortcuts
     scaling: Literal["auto", "none"] = "auto"  # none: raw units, torch's own weights and Adam
     gae_lambda: Annotated[float, Range(0, 1)] = 0.95  # for --methods gae
@@ -85,7 +84,7 @@ class Policy(nn.Module):
             shrink_last_layer(self.net, 0.01)  # start out with no preference
 
     def forward(self, states: Tensor) -> Distribution:
-        outputs = self.net(self.standardize(torch.as_tensor(states)))
+        outputs = self.net(self.standardize(torch.as_tensor(states)).float())
         if self.log_std is not None:
             mean, sd = outputs, self.log_std.exp()
             if self.into_box:  # centred on the box, and in its units
@@ -210,7 +209,8 @@ class StateValue(Baseline):
         self.optimizer = torch.optim.Adam(self.net.parameters(), lr=lr, fused=True)
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.net(self.standardize(states)).squeeze(-1)  # [T] − [T, 1] would be [T, T]
+        values = self.net(self.standardize(states).float())
+        return values.squeeze(-1)  # [T] − [T, 1] would be [T, T]
 
     def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
         self.fit(torch.cat([self(episode.states) for episode in self.batch]), torch.cat(returns))
@@ -230,12 +230,18 @@ class TimeAwareValue(StateValue):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings, extra_inputs=1)
-        steps_left = (settings.gamma ** torch.arange(task.step_limit).double()).cumsum(0).flip(0)
-        self.time_left = (steps_left / steps_left[0]).float()
+        self.optimizer.param_groups[0]["betas"] = 0.5, 0.999  # its target moves, so little momentum
         self.slope, self.spread = nn.Buffer(torch.zeros(())), nn.Buffer(torch.zeros(()))
-        self.recent: deque[tuple[Tensor, ...]] = deque(maxlen=max(10, settings.batch_episodes))
+        self.horizon = nn.Buffer(torch.tensor(0))  # where the task ends itself; 0 is the time limit
+        self.clock = (settings.gamma ** torch.arange(task.step_limit).double()).cumsum(0)
+        self.recent: list[tuple[Tensor, Tensor, Tensor]] = []  # each episode's states, t and G_t
+        self.longest = self.new_steps = 0
         if settings.scaling == "auto":
             shrink_last_layer(self.net, 0)
+
+    def time_left(self, steps: Tensor) -> Tensor:
+        clock = self.clock[: int(self.horizon) or None]
+        return (clock[(len(clock) - 1 - steps).clamp(min=0)] / clock[-1]).float()
 
     @torch.no_grad()
     def value(self, states: Tensor, time_left: Tensor) -> Tensor:
@@ -245,25 +251,39 @@ class TimeAwareValue(StateValue):
         return self.slope * time_left + self.spread * residuals
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.value(states, self.time_left[: len(states)])
+        return self.value(states, self.time_left(torch.arange(len(states))))
 
     def value_at(self, states: Tensor, step: int) -> Tensor:
-        return self.value(states, self.time_left[step].repeat(len(states)))
+        return self.value(states, self.time_left(torch.full([len(states)], step)))
+
+    def observe(self, batch: list[Episode]) -> None:
+        self.batch, self.earlier = batch, self.recent
+        lengths = [len(episode.rewards) for episode in batch]
+        self.new_steps = sum(lengths) + (self.new_steps if self.new_steps < 16 else 0)
+        for length in lengths:  # a length that is met twice and never passed is the task's own end
+            if length >= self.longest:
+                self.horizon.fill_(length if length == self.longest else 0)
+                self.longest = length
 
     def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
-        """From the last ten episodes, whose steps vary more than any one episode's do."""
-        for episode, g in zip(self.batch, returns, strict=True):
-            self.recent.append((episode.states, self.time_left[: len(g)], g.double()))
-        states, time_left, targets = map(torch.cat, zip(*self.recent, strict=True))
-        slope = (targets * time_left).sum() / time_left.double().square().sum()  # least squares
+        """From the last 5 episodes or 256 steps, as older ones come from a different policy."""
+        new = zip(self.batch, returns, strict=True)
+        self.recent = self.earlier + [(each.states, torch.arange(len(g)), g) for each, g in new]
+        if self.new_steps < 16:  # very short episodes share a fit
+            return
+        within_256 = sum(np.cumsum([g.numel() for _, _, g in self.recent[::-1]]) <= 256)
+        self.recent = self.recent[-max(5, within_256, len(returns)) :]
+        states, steps, targets = map(torch.cat, zip(*self.recent, strict=True))
+        time_left, targets = self.time_left(steps).double(), targets.double()
+        slope = (targets * time_left).sum() / time_left.square().sum()  # by least squares
         residuals = targets - slope * time_left
         spread = residuals.square().mean().sqrt()
         self.slope.fill_(slope)
         self.spread.fill_(spread if spread > 1e-6 * slope.abs() else 0)  # less is only rounding
         if self.spread:
-            drawn = torch.randint(len(states), [min(128, len(states))])
-            inputs = torch.column_stack([states[drawn], time_left[drawn]])
-            self.fit(super().forward(inputs), (residuals[drawn] / spread).float())
+            inputs = torch.column_stack([states, time_left.float()])
+            for drawn in torch.randint(len(inputs), [2, 128]):  # two steps, on 128 rows each
+                self.fit(super().forward(inputs[drawn]), (residuals[drawn] / spread).float())
 
 
 METHODS: dict[str, type[Baseline]] = {  # reinforce_estimators.py has five more
@@ -344,11 +364,21 @@ def make_optimizer(policy: Policy, settings: Settings) -> tuple[torch.optim.Opti
     if settings.scaling == "none":
         optimizer = torch.optim.Adam(policy.parameters(), settings.lr, fused=True)
         return optimizer, LambdaLR(optimizer, lambda updates: 1)
+
+    def falling(updates: int) -> float:
+        return (1 + updates / 750) ** -0.5
+
+    log_std = getattr(policy, "log_std", None)
+    groups: list[dict] = [{"params": [x for x in policy.parameters() if x is not log_std]}]
+    schedules: list[Callable] = [falling]
+    if log_std is not None:  # the Gaussian may narrow quickly, and its mean's steps narrow with it
+        groups.append({"params": [log_std], "lr": 6 * settings.lr})
+        schedules = [lambda n: falling(n) * min(log_std.mean().exp().item(), 1), falling]
     # Less momentum overshoots less. With a tiny eps, the size of the rewards does not matter.
-    optimizer = torch.optim.Adam(policy.parameters(), settings.lr, (0.7, 0.999), 1e-20, fused=True)
+    optimizer = torch.optim.Adam(groups, settings.lr, (0.7, 0.999), 1e-20, fused=True)
     later_layers = linear_layers(policy)[1:]
     optimizer.register_step_pre_hook(lambda *_: centre_gradients(later_layers))
-    return optimizer, LambdaLR(optimizer, lambda updates: (1 + updates / 750) ** -0.5)
+    return optimizer, LambdaLR(optimizer, schedules)
 
 
 def train(settings: Settings, method: str, seed: int, on_update: Callable | None = None) -> Run:

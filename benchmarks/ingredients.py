@@ -1,84 +1,100 @@
-"""What each ingredient of the defaults adds: train `baseline` without it."""
+"""What each ingredient of the defaults adds: train `baseline` without it, on a task that needs it.
 
+An ingredient is taken out by replacing a piece of the source text. The small tasks are the tests'.
+"""
+
+import inspect
+import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import tyro
-from torch import nn
 
 import reinforce_with_baseline as script
 from reinforce_lab.command.planning import worker_count
 from reinforce_lab.command.workers import run_all
 from reinforce_lab.measure.statistics import estimate
-from reinforce_lab.play.scaling import IntoBox
-from reinforce_with_baseline import Settings, make_optimizer
+from reinforce_lab.play import actor, scaling
+from reinforce_lab.report.table import number, with_interval
 
-TASKS = {"CartPole-v1": (300, 16), "Acrobot-v1": (250, 8), "Pendulum-v1": (800, 6)}  # and seeds
-
-
-def at_a_constant_rate(policy: script.Policy, settings: Settings) -> tuple:
-    optimizer, _ = make_optimizer(policy, settings)
-    return optimizer, script.LambdaLR(optimizer, lambda _: 1)
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 
-def with_usual_momentum(policy: script.Policy, settings: Settings) -> tuple:
-    optimizer, scheduler = make_optimizer(policy, settings)
-    optimizer.param_groups[0]["betas"] = 0.9, 0.999
-    return optimizer, scheduler
+def task(env: str, episodes: int, seeds: int, **settings: Any) -> tuple[int, dict[str, Any]]:
+    return seeds, {
+        "env": env if "-v" in env else f"toy_envs:{env}-v0",
+        "episodes": episodes,
+    } | settings
 
 
-def unbounded(task: script.Task) -> IntoBox:
-    box = IntoBox(task)
-    box.bounded.fill_(False)
-    return box
-
-
-def replacing(name: str, part: Any) -> Callable[[], AbstractContextManager]:
-    return lambda: patch.object(script, name, part)
-
-
-WITHOUT: dict[str, Callable[[], AbstractContextManager]] = {
-    "nothing": nullcontext,
-    "standardised states": replacing("Standardize", lambda *_: nn.Identity()),
-    "the small start": replacing("shrink_last_layer", lambda *_: None),
-    "the horizon critic": lambda: patch.dict(script.METHODS, baseline=script.StateValue),
-    "the falling rate": replacing("make_optimizer", at_a_constant_rate),
-    "the lower momentum": replacing("make_optimizer", with_usual_momentum),
-    "centred gradients": replacing("linear_layers", lambda _: []),
-    "the bound on the mean": replacing("IntoBox", unbounded),
-    "all but the critic": nullcontext,
+CARTPOLE, QUICK = task("CartPole-v1", 200, 16), task("CartPole-v1", 200, 16, lr=8e-3)
+STEER = task("Steer", 1000, 4)
+INGREDIENTS = {  # the task, the text to replace, and its replacement
+    "standardised states": (CARTPOLE, "Standardize(task) if scaled", "Standardize(task) if False"),
+    "outliers left out": (task("Blind", 300, 4), "self.seen >= self.next_look", "False"),
+    "actions in units of the box": (
+        task("Dial", 300, 4, env_kwargs={"low": 5, "high": 35}),
+        "IntoBox(task) if scaled",
+        "IntoBox(task) if False",
+    ),
+    "a tiny ε": (task("Cue", 300, 4, env_kwargs={"pay": 1e-12}), "1e-20", "1e-8"),
+    "a bound on the mean": (
+        task("Pendulum-v1", 400, 6, lr=4e-3),
+        "tensor(bounded)",
+        "tensor(bounded & False)",
+    ),
+    "a small start": (STEER, "shrink_last_layer(self.net, 0.01)", "pass"),
+    "centred gradients": (QUICK, "linear_layers(policy)[1:]", "[]"),
+    "lower momentum": (QUICK, "(0.7, 0.999)", "(0.9, 0.999)"),
+    "a falling rate": (task("Steer", 2000, 4, lr=8e-3), "(1 + updates / 750) ** -0.5", "1"),
+    "a quicker rate for the spread": (STEER, "6 * settings.lr", "settings.lr"),
+    "steps that narrow with the spread": (
+        task("Steer", 1000, 4, lr=4e-3),
+        "min(log_std.mean().exp().item(), 1)",
+        "1",
+    ),
+    "the critic's clock": (CARTPOLE, '"baseline": TimeAwareValue', '"baseline": StateValue'),
+    "the task's own end": (task("Shift", 200, 4), "length == self.longest", "False"),
 }
 
 
-def returns(job: tuple[str, str, int], _: Callable) -> np.ndarray:
-    without, env, seed = job
-    scaling: Any = "none" if without == "all but the critic" else "auto"
-    settings = Settings(env=env, episodes=TASKS[env][0], probe_episodes=0, scaling=scaling)
-    with WITHOUT[without]():
-        return script.train(settings, "baseline", seed).curves["return"]
+def mean_return(job: tuple[dict, str, str, int], _: Callable) -> float:
+    settings, old, new, seed = job
+    modules = (script,) if old in inspect.getsource(script) else (scaling, actor, script)
+    with ExitStack() as stack:
+        for module in modules:
+            text = inspect.getsource(module).replace(old, new)
+            stack.enter_context(patch.dict(vars(module)))
+            exec(compile(text, inspect.getfile(module), "exec"), vars(module))
+        run = script.train(script.Settings(**settings, probe_episodes=0), "baseline", seed)
+    return float(run.curves["return"].mean())
 
 
-def cell(without: str, env: str) -> str:
-    if without == "the bound on the mean" and env != "Pendulum-v1":
-        return ""  # their actions are discrete
-    jobs = [(without, env, seed) for seed in range(TASKS[env][1])]
-    curves = np.array(run_all(returns, jobs, worker_count(None)))
-    whole = estimate(curves.mean(axis=1))
-    worst = curves[:, -50:].mean(axis=1).min()
-    return f"{whole['mean']:.0f} [{whole['low']:.0f}, {whole['high']:.0f}]; {worst:.0f}"
-
-
-def main() -> None:
-    """Print the table in docs/results.md: the mean return of all episodes; the worst seed's end."""
-    heads = (
-        f"{env}, {episodes} episodes, {seeds} seeds" for env, (episodes, seeds) in TASKS.items()
+def main(first_seed: int = 0, only: tuple[str, ...] = ()) -> None:
+    """Print the table in docs/results.md: the mean return of all episodes."""
+    print(
+        "| ingredient | task | seeds | with it | without | gain, paired by seed |\n"
+        + "|---" * 6
+        + "|"
     )
-    print("| without |", " | ".join(heads), "|\n|---|---|---|---|")
-    for without in WITHOUT:
-        print(f"| {without} |", " | ".join(cell(without, env) for env in TASKS), "|", flush=True)
+    with_all: dict[str, np.ndarray] = {}
+    for name in only or INGREDIENTS:
+        (count, settings), old, new = INGREDIENTS[name]
+
+        def returns(*edit: str, settings: dict = settings, count: int = count) -> np.ndarray:
+            jobs = [(settings, *edit, first_seed + seed) for seed in range(count)]
+            return np.array(run_all(mean_return, jobs, worker_count(None)))
+
+        if (key := ", ".join(f"{x}={y}" for x, y in settings.items())) not in with_all:
+            with_all[key] = returns("", "")
+        ours, without = with_all[key], returns(old, new)
+        means = f"{number(ours.mean())} | {number(without.mean())}"
+        gain = with_interval(estimate(list(ours - without)), "+")
+        print(f"| {name} | {key[4:]} | {count} | {means} | {gain} |", flush=True)
 
 
 if __name__ == "__main__":

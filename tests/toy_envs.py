@@ -360,3 +360,73 @@ for name, wrapper in {
 }.items():
     pendulum = gym.spec("Pendulum-v1").entry_point
     gym.register(f"{name}-v0", pendulum, max_episode_steps=200, additional_wrappers=(wrapper,))
+
+
+@registered
+class Shift(Cue):
+    """Counts its own 50 steps, and pays 1 a step whatever happens, and 0.2 for a right answer."""
+
+    length = 50
+
+    def score(self, action):
+        return 1 + 0.2 * super().score(action)
+
+
+@registered
+class Day(Endless):
+    length = 1440
+
+    def pay(self, action):
+        return 100 * (self.steps == self.length)
+
+
+@registered
+class Blind(Cue):
+    """One reading in 50 is a stand-in for "nothing in sight"."""
+
+    def __init__(self, origin=0.0, stand_in=9999.0):
+        super().__init__()
+        self.origin, self.stand_in = origin, stand_in
+        self.observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+    def observe(self):
+        super().observe()
+        seen = 2 * self.cue + self.np_random.uniform(0.2, 1.8)
+        if self.np_random.random() < 0.02:
+            self.cue, seen = 1, self.stand_in
+        return np.array([self.origin + seen])
+
+
+@registered
+class Steer(Cue):
+    def __init__(self, bound=3.0):
+        super().__init__()
+        self.action_space = spaces.Box(-bound, bound, (1,))
+
+    def score(self, action):
+        return 1 - (action.item() - 2 * self.cue + 1) ** 2
+
+
+@registered
+class NoLast(Nested):
+    def observe(self):
+        return None if self.steps == self.length else super().observe()
+
+
+@registered
+class NanPart(Nested):
+    def observe(self):
+        return {
+            "cell": 0,
+            "pair": (np.array([1, 0]), np.array([[0, np.nan if self.steps == 2 else 0]])),
+        }
+
+
+@registered
+class Ragged(Count):
+    observation_space = spaces.Dict(
+        cell=spaces.Discrete(2), seen=spaces.Sequence(spaces.Discrete(2))
+    )
+
+
+gym.register("Scaled-v0", lambda: gym.wrappers.NormalizeReward(Shift()), max_episode_steps=5)

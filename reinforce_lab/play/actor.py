@@ -110,7 +110,7 @@ class Actor:
         try:
             self.network = CompiledNetwork(policy, env.task.state_size, env.task.action_size)
             samples = [env.task.flatten(space.sample()) for _ in range(TEST_STATES)]
-            self.test_states, self.tests = np.clip(samples, -1e4, 1e4), 0
+            self.test_states, self.tests = np.clip(samples, -1e4, 1e4).astype(np.float32), 0
             self.refresh()
         except NotCompilable:
             self._give_up()

@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,6 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
 from reinforce_lab.errors import BadInput, RunFailed, describe, passed_through_users_code
 from reinforce_lab.play.randomness import import_alike, module_name, seed_globals
 
-FALLBACK_STEP_LIMIT = 1000
 OLD_GYM = "the environment uses the old Gym interface: Gymnasium's"
 SEQUENCES = tuple, list
 Statistics = list[dict[str, torch.Tensor]]
@@ -60,12 +60,29 @@ def time_limit(settings: Any) -> int | None:
     return typed or spec.max_episode_steps
 
 
+def fallback_limit(settings: Any) -> int:
+    """For an environment without a limit: a few random episodes show whether it ends itself."""
+    lengths, most = [], 100_000
+    with make(replace(settings, max_episode_steps=most), 0, False) as env:
+        env.unwrapped.np_random = np.random.default_rng(0)
+        env.action_space.seed(0)
+        with suppress(Exception, SystemExit):  # training will meet it too, and say where
+            for _ in range(10):
+                env.reset()
+                lengths.append(1)
+                while not any(env.step(env.action_space.sample())[2:4]):
+                    lengths[-1] += 1
+                if lengths[-1] >= most or max(lengths) > max(1000, 3 * min(lengths)):
+                    return 1000  # it never ends, or only by rare luck
+    return max(5000, 2 * max(lengths, default=0))
+
+
 def make(settings: Any, seed: int, render: bool) -> gym.Env:
     """The environment that the settings name, always with a time limit."""
     spec = gym.registry[find_id(settings.env).rpartition(":")[2]]
     # Not every environment accepts a render_mode, even None.
     options: Any = settings.env_kwargs | ({"render_mode": "rgb_array"} if render else {})
-    options["max_episode_steps"] = time_limit(settings) or FALLBACK_STEP_LIMIT
+    options["max_episode_steps"] = time_limit(settings) or fallback_limit(settings)
     try:
         if isinstance(spec.entry_point, str):
             import_alike(spec.entry_point.partition(":")[0], f"--env {settings.env}")
@@ -82,10 +99,12 @@ def make(settings: Any, seed: int, render: bool) -> gym.Env:
         given = "".join(f" {key}={value}" for key, value in settings.env_kwargs.items())
         typed = f"--env {settings.env}" + f" --env-kwargs{given}" * bool(given)
         raise BadInput(f"{typed}: {describe(error)}") from error
-    if spec.additional_wrappers:  # they are part of the task
+    # A running normalisation is no part of the task's reward, wherever it lies. Other wrappers are.
+    above: list[Any] = [each for each in layers(env) if isinstance(each, NormalizeReward)]
+    if not above and spec.additional_wrappers:
         return ReturnRecorder(env)
-    timer: Any = env
-    timer.env = ReturnRecorder(timer.env)  # where it can name an old interface before that breaks
+    wrapper = above[-1] if above else env  # beneath the time limit, it can name an old interface
+    wrapper.env = ReturnRecorder(wrapper.env)  # type: ignore[union-attr]
     return env
 
 

@@ -14,7 +14,7 @@ from reinforce_lab.play import kernel
 from reinforce_lab.play.cartpole import QuickCartPole, is_bare_cartpole
 from reinforce_lab.play.environments import as_reward, return_recorder
 from reinforce_lab.play.randomness import Stream, seed_globals
-from reinforce_lab.play.spaces import Task
+from reinforce_lab.play.spaces import Task, leaves
 
 
 @dataclass
@@ -27,7 +27,14 @@ class Episode:
 
 
 def as_states(states: Any) -> np.ndarray:
-    return np.array(states.numpy() if type(states) is Tensor else states, np.float32)
+    """In float32, unless that would blur a large reading, such as a time in seconds since 1970."""
+    exact = np.array(states.numpy() if type(states) is Tensor else states)
+    rounded = exact.astype(np.float32, copy=False)
+    return (
+        exact.astype(float)
+        if rounded is not exact and abs(exact - rounded).max() > 1e-4
+        else rounded
+    )
 
 
 class FlatEnv(gym.Wrapper):
@@ -66,18 +73,19 @@ class FlatEnv(gym.Wrapper):
             self.stream.start(self.episodes)
         self.episodes += 1
         observation, info = self.env.reset(seed=seed, options=options)
-        self.returns.score = 0.0
-        if not kernel.fits(state := self.flatten(observation), self.size):
-            raise self._misfit(state)
-        return state, info
+        self.returns.score, self.steps = 0.0, 0
+        return self._state(observation), info
 
     def step(self, action: Any) -> tuple:
         observation, reward, terminated, truncated, info = self.env.step(self.to_action(action))
-        if type(reward) is not float:
-            reward = as_reward(reward)
-        state = self.flatten(observation)
-        if not kernel.fits(state, self.size):
-            raise self._misfit(state)
+        self.steps += 1
+        try:
+            state = self._state(observation)
+        except Exception:
+            if not (terminated or truncated):
+                raise
+            state = np.zeros(self.size, np.float32)  # no action follows, so it may well be None
+        reward = reward if type(reward) is float else as_reward(reward)
         return state, reward, terminated, truncated, info
 
     def episode(self, states: list, actions: list, rewards: list) -> Episode:
@@ -89,7 +97,14 @@ class FlatEnv(gym.Wrapper):
             *tensors, list(map(float, rewards)), self.returns.score, bool(self.returns.terminated)
         )
 
-    def _misfit(self, state: np.ndarray) -> RunFailed:
-        if len(state) != self.size:
-            return RunFailed(f"an observation of {len(state)} numbers does not fit its space")
-        return RunFailed("the observation is not finite")
+    def _state(self, observation: Any) -> np.ndarray:
+        if kernel.fits(state := self.flatten(observation), self.size):
+            return state
+        when = f"after step {self.steps}" if self.steps else "after the reset"
+        if len(state) != self.size or observation is None:
+            raise RunFailed(f"the observation {when} does not fit its space: {observation!r:.200}")
+        parts, at = leaves(self.env.observation_space), np.isfinite(state).argmin()
+        names = [f"{path}[{i}]" for path, part in parts for i in range(gym.spaces.flatdim(part))]
+        raise RunFailed(
+            f"the observation is not finite {when}: observation{names[at]} is {state[at]}"
+        )

@@ -4,57 +4,78 @@ import math
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor, nn
 
 from reinforce_lab.play import kernel
 from reinforce_lab.play.spaces import Task
 
-UNBOUNDED = 1e30  # many environments write the largest float for infinity
+UNBOUNDED = 1e9  # a box of actions that is wider than this means "no bound"
 CLIP = 10.0  # of standardised states
+SAMPLE_SIZE, GOLDEN = 256, (1 + 5**0.5) / 2
 
 
 class Standardize(nn.Module):
     """(s − mean) / sd over all the states observed so far, clipped to ±10.
 
-    Flags and one-hot parts pass unchanged. A reading that has not varied yet gives zero.
+    Flags and one-hot parts pass unchanged. A reading that has not varied yet gives zero. Where
+    rare outliers make up most of the sd, such as 9999 for "nothing in sight", they are left out.
     """
 
     def __init__(self, task: Task, extra_inputs: int = 0) -> None:
         super().__init__()
-        self.has_units = task.has_units
-        self.mean = nn.Buffer(torch.zeros(task.state_size + extra_inputs))
-        self.inverse_sd = nn.Buffer(torch.ones_like(self.mean))
-        self.inverse_sd[: task.state_size] = torch.from_numpy(~task.has_units)
+        self.has_units, size = task.has_units, task.state_size
+        self.mean = nn.Buffer(torch.zeros(size + extra_inputs, dtype=torch.float64))
+        self.inverse_sd = nn.Buffer(torch.ones(size + extra_inputs))
+        self.inverse_sd[:size] = torch.from_numpy(~task.has_units)
         # Welford's count, mean and sum of squared deviations, which need float64.
-        self.moments = nn.Buffer(torch.zeros(3, task.state_size, dtype=torch.float64))
+        self.moments = nn.Buffer(torch.zeros(3, size, dtype=torch.float64))
+        self.sample, self.usual = np.zeros((SAMPLE_SIZE, size)), np.zeros((2, size))
+        self.seen, self.next_look = 0, 20
 
     def forward(self, states: Tensor) -> Tensor:
-        return ((states - self.mean) * self.inverse_sd).clamp(-CLIP, CLIP)
+        return ((states - self.mean) * self.inverse_sd).clamp(-CLIP, CLIP).float()
 
     def observe(self, states: Tensor) -> None:
-        learned = self.moments.numpy(), self.mean.numpy(), self.inverse_sd.numpy()
-        add_states(states.numpy(), self.has_units, *learned)
+        saved = self.moments.numpy(), self.mean.numpy(), self.inverse_sd.numpy()
+        add_states(states.numpy(), self.has_units, self.seen, (self.sample, self.usual), saved)
+        self.seen += len(states)
+        if self.seen >= self.next_look and self.has_units.any():
+            self.usual = without_outliers(self.sample[: self.seen])
+            self.next_look = self.seen * 5 // 4
+
+
+def without_outliers(sample: ndarray) -> ndarray:
+    """Each column's mean and sd, less up to a quarter that lies 20 times further out."""
+    deviations = sample - (median := np.median(sample, axis=0))
+    outer = np.sort(abs(deviations), axis=0)[3 * len(sample) // 4 :]
+    before_gap = (outer[:-1] > 0) & (outer[1:] > 20 * outer[:-1])
+    usual = abs(deviations) <= np.where(before_gap, outer[:-1], np.inf).min(axis=0)
+    return np.array([median + deviations.mean(0, where=usual), deviations.std(0, where=usual)])
 
 
 @kernel.compiled
-def add_states(
-    states: np.ndarray,
-    has_units: np.ndarray,
-    moments: np.ndarray,
-    mean: np.ndarray,
-    inverse_sd: np.ndarray,
-) -> None:
+def add_states(states: ndarray, has_units: ndarray, seen: int, own: tuple, saved: tuple) -> None:
     """Merge states into the moments by Welford's method, and refresh what follows from them."""
+    (sample, usual), (moments, mean, inverse_sd) = own, saved
     for column in range(min(len(has_units), states.shape[1])):
-        if has_units[column]:
-            count, centre, squares = moments[0, column], moments[1, column], moments[2, column]
-            for row in range(len(states)):
-                count, deviation = count + 1, states[row, column] - centre
-                centre += deviation * (1 / count)
-                squares += deviation * (states[row, column] - centre)
-            moments[0, column], moments[1, column], moments[2, column] = count, centre, squares
-            mean[column] = centre
-            inverse_sd[column] = math.sqrt(count / squares) if squares > 1e-70 else 0.0
+        if not has_units[column]:
+            continue
+        count, centre, squares = moments[0, column], moments[1, column], moments[2, column]
+        for row in range(len(states)):
+            count, deviation = count + 1, states[row, column] - centre
+            centre += deviation * (1 / count)
+            squares += deviation * (states[row, column] - centre)
+            # Reservoir sampling, with multiples of the golden ratio in place of random numbers.
+            at = seen + row
+            slot = at if at < len(sample) else int((at * GOLDEN - int(at * GOLDEN)) * at)
+            if slot < len(sample):
+                sample[slot, column] = states[row, column]
+        moments[0, column], moments[1, column], moments[2, column] = count, centre, squares
+        sd = math.sqrt(squares / count)
+        if sd > 5 * usual[1, column] > 0:
+            centre, sd = usual[0, column], usual[1, column]
+        mean[column], inverse_sd[column] = centre, 1 / sd if sd > 1e-35 else 0.0
 
 
 class IntoBox(nn.Module):
@@ -67,8 +88,9 @@ class IntoBox(nn.Module):
     def __init__(self, task: Task) -> None:
         super().__init__()
         low, high = (np.ravel(getattr(task.action_space, end)) for end in ("low", "high"))
-        low, high = low.astype(float).clip(-UNBOUNDED), high.astype(float).clip(None, UNBOUNDED)
-        has_low, has_high = low > -UNBOUNDED, high < UNBOUNDED
+        low, high = low.astype(float).clip(-1e300), high.astype(float).clip(None, 1e300)
+        narrow = high - low < UNBOUNDED
+        has_low, has_high = (narrow | (abs(end) < UNBOUNDED / 2) for end in (low, high))
         bounded = has_low & has_high
         middle = np.select([bounded, has_low, has_high], [(low + high) / 2, low + 1, high - 1], 0)
         half_width = np.where(bounded & (high > low), (high - low) / 2, 1)

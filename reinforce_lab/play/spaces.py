@@ -43,13 +43,15 @@ class Task:
                 f"--env {name}: the action space {actions} is not Discrete, MultiDiscrete, "
                 "MultiBinary or Box"
             )
-        try:
-            units = has_units(env.observation_space)
-        except (ValueError, NotImplementedError):
-            raise BadInput(
-                f"--env {name}: the observation space {env.observation_space} "
-                "cannot be flattened to a vector"
-            ) from None
+        units = np.empty(0, bool)
+        for path, part in leaves(env.observation_space):
+            if not part.is_np_flattenable:
+                raise BadInput(
+                    f"--env {name}: observation{path} cannot be flattened to a vector, as its "
+                    f"observation space is {part}. In make_env, leave it out with Gymnasium's "
+                    "FilterObservation wrapper, or give it a fixed size with TransformObservation."
+                )
+            units = np.append(units, [isinstance(part, Box)] * gym.spaces.flatdim(part))
         padding = None
         if isinstance(actions, MultiDiscrete | MultiBinary):
             counts = torch.tensor(np.broadcast_to(getattr(actions, "nvec", 2), actions.shape))
@@ -63,7 +65,7 @@ class Task:
             continuous=isinstance(actions, Box),
             step_limit=limit,
             reward_threshold=None if threshold is None else float(threshold),
-            has_units=units,
+            has_units=units.astype(bool),
             action_space=actions,
             padding=padding,
             flatten=flattener(env.observation_space),
@@ -75,10 +77,11 @@ def parts_of(space: Dict | Tuple) -> list[tuple[Any, Space]]:
     return list(space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces))
 
 
-def has_units(space: Space) -> np.ndarray:
+def leaves(space: Space, path: str = "") -> list[tuple[str, Space]]:
+    """The parts that are no Dict or Tuple, each with its keys as in `['arm'][0]`."""
     if isinstance(space, Dict | Tuple):
-        return np.concatenate([has_units(part) for _, part in parts_of(space)])
-    return np.full(gym.spaces.flatdim(space), isinstance(space, Box))
+        return [leaf for key, part in parts_of(space) for leaf in leaves(part, f"{path}[{key!r}]")]
+    return [(path, space)]
 
 
 def flattener(space: Space) -> Callable[[Any], np.ndarray]:
@@ -98,7 +101,8 @@ def flatten_parts(parts: list[tuple[Any, Callable]], seen: Any) -> np.ndarray:
 
 
 def flatten_readings(seen: Any) -> np.ndarray:
-    state = np.array(seen, FLOAT32)
+    state = np.array(seen)
+    state = state if state.dtype is FLOAT32 else state.astype(float)
     return state if state.ndim == 1 else state.ravel()
 
 

@@ -54,5 +54,7 @@ def migrate(saved: dict[str, Any]) -> None:
         if (size := critic.pop("return_size.value", None)) is not None:
             # Its critic was max(1, size)·V, which is today's with no slope.
             critic |= {"slope": torch.zeros(()), "spread": size.clamp(min=1)}
+    if "slope" in critic and "spread" in critic:
+        critic.setdefault("horizon", torch.tensor(0))  # its clock ran down from the time limit
     if saved["format"] < 3:
         saved["rescales"] = any(probe.get("rescales") for probe in saved["probes"])

@@ -8,7 +8,7 @@ from pytest import approx
 
 from reinforce_lab import figures, load_results
 from reinforce_lab.command.flags import read_kwargs
-from reinforce_lab.errors import RunFailed
+from reinforce_lab.errors import BadInput, RunFailed
 from reinforce_with_baseline import train
 
 from helpers import SMALL, Player, csv_rows, run_files, small_settings, summary, tables, toy
@@ -168,3 +168,25 @@ def test_runs_that_finished_before_a_failure_are_kept(experiment):
     result = experiment("--env toy_envs:Crashes-v0 --probe-episodes 0 --sweep episodes 2 3")
     assert result.returncode == 1
     assert len(list(Path("output/sweep_episodes/2/runs").iterdir())) == 4
+
+
+def test_an_environment_that_ends_itself_late_is_not_cut_short():
+    curves = train(toy("Day", episodes=2), "baseline", 0).curves
+    assert (curves["steps"].tolist(), curves["return"].tolist()) == ([1440] * 2, [100] * 2)
+    assert Player(small_settings(env="CliffWalking-v1")).task.step_limit == 1000  # ends by luck
+
+
+def test_a_normalised_reward_in_the_entry_point_is_not_the_tasks_return():
+    returns = train(toy("Scaled"), "vanilla", 0).curves["return"]
+    assert 5 <= returns.min() <= returns.max() <= 6.001
+
+
+def test_the_last_observation_may_be_none():
+    assert train(toy("NoLast"), "baseline", 0).curves["steps"].tolist() == [3] * 4
+
+
+def test_a_bad_part_of_an_observation_is_named():
+    with pytest.raises(RunFailed, match=r"after step 2: observation\['pair'\]\[1\]\[1\] is nan"):
+        train(toy("NanPart"), "vanilla", 0)
+    with pytest.raises(BadInput, match=r"observation\['seen'\] cannot.*FilterObservation"):
+        train(toy("Ragged"), "vanilla", 0)

@@ -1,6 +1,7 @@
 import copy
 import random
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from pytest import approx
 
 from benchmarks.short_corridor import gradient_estimates, standard_error
 from reinforce_lab.errors import BadInput, RunFailed
+from reinforce_lab.store.identity import Enough
 from reinforce_with_baseline import (
     METHODS,
     RunningMean,
@@ -122,10 +124,33 @@ def test_the_constant_is_the_mean_of_each_earlier_episodes_mean_return():
 
 def test_the_horizon_critic_by_hand():
     baseline = Learner("baseline", gamma=1, max_episode_steps=2).baseline  # τ is 1, and then ½
-    baseline.observe(episodes_paying([0, 0]))
-    baseline.learn([torch.tensor([5.0, 0])], [])  # the slope is 4, which leaves 1 and −2
+    baseline.observe(episodes_paying(*[[0, 0]] * 8))
+    baseline.learn([torch.tensor([5.0, 0])] * 8, [])  # the slope is 4, which leaves 1 and −2
     baseline.net.forward = lambda inputs: torch.ones(len(inputs), 1)
     assert baseline(torch.zeros(2, 4)).tolist() == approx([4 + 2.5**0.5, 2 + 2.5**0.5])
+
+
+def test_the_clock_runs_down_from_a_length_that_is_met_twice_and_never_passed():
+    baseline = Learner("baseline", gamma=1, max_episode_steps=10).baseline
+    for length, horizon in (4, 10), (2, 10), (4, 4), (3, 4), (5, 10), (5, 5):
+        baseline.observe(episodes_paying([0] * length))
+        assert baseline.time_left(torch.tensor([1])).item() == approx(1 - 1 / horizon)
+
+
+def test_the_critic_knows_that_a_falling_pole_is_worth_little(script):
+    shares = []
+
+    def look(recorder):
+        if np.mean(recorder.curves["return"][-20:]) >= 100:
+            batch = [script.play_episode(recorder.env, recorder.actor) for _ in range(20)]
+            values = [recorder.baseline(episode.states) for episode in batch]
+            shares.append(np.mean([each[-1] for each in values]) / torch.cat(values).mean())
+            raise Enough
+
+    for seed in range(8):
+        with suppress(Enough):
+            train(script.Settings(probe_episodes=0), "baseline", seed, look)
+    assert np.median(shares) < 0.4
 
 
 def test_while_every_episode_times_out_the_advantage_is_zero():
@@ -136,7 +161,7 @@ def test_while_every_episode_times_out_the_advantage_is_zero():
 
 def test_an_edit_to_the_returns_leaves_the_critics_clock_alone(script):
     script.discounted_returns = lambda rewards, gamma: torch.full([len(rewards)], sum(rewards))
-    clock = Learner("baseline", gamma=0.5, max_episode_steps=3).baseline.time_left
+    clock = Learner("baseline", gamma=0.5, max_episode_steps=3).baseline.time_left(torch.arange(3))
     assert clock.tolist() == approx([1, 1.5 / 1.75, 1 / 1.75])
 
 

@@ -77,3 +77,36 @@ def test_a_mean_stays_near_a_bounded_box_and_is_free_in_an_open_one():
 def test_the_probe_leaves_the_statistics_alone():
     run = train(toy("Cue", probe_episodes=5), "baseline", 0)
     assert run.policy["standardize.moments"][0].tolist() == [20, 20]
+
+
+@pytest.mark.parametrize("stand_in", [9999.0, 1e12])
+def test_a_rare_stand_in_does_not_hide_the_signal(stand_in):
+    assert returns("Blind", episodes=400, stand_in=stand_in)[-50:].mean() > 4.6
+
+
+@pytest.mark.parametrize("rollout", ["auto", "torch"])
+def test_a_float64_reading_far_from_zero_gives_the_same_episodes(rollout):
+    near, far = (
+        train(
+            toy("Blind", episodes=40, lr=0.02, rollout=rollout, env_kwargs={"origin": x}),
+            "baseline",
+            0,
+        )
+        for x in (0, 1.7e9)
+    )
+    assert far.curves["return"].tolist() == near.curves["return"].tolist()
+
+
+def test_a_huge_bound_means_no_bound():
+    huge, none = (returns("Steer", bound=bound) for bound in (1e12, np.inf))
+    assert huge.tolist() == none.tolist()
+
+
+def test_a_gaussian_becomes_precise():
+    assert returns("Steer", episodes=2000)[-50:].mean() > 4.2  # the first policy earns −11
+
+
+@pytest.mark.parametrize("limit", [None, 1000])
+def test_a_task_that_keeps_its_own_time_is_learned(limit):
+    settings = toy("Shift", episodes=150, hidden=64, max_episode_steps=limit)
+    assert train(settings, "baseline", 0).curves["return"][-50:].mean() > 59.5  # chance earns 55
