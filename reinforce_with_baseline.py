@@ -23,13 +23,7 @@ from reinforce_lab.measure.trained import restore_networks
 from reinforce_lab.play import environments
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
-from reinforce_lab.play.scaling import (
-    IntoBox,
-    Standardize,
-    linear_layers,
-    shrink_last_layer,
-    standardizers,
-)
+from reinforce_lab.play.scaling import IntoBox, Standardize, linear_layers, standardizers
 from reinforce_lab.play.spaces import Task
 from reinforce_lab.settings import POSITIVE, Range
 
@@ -80,8 +74,6 @@ class Policy(nn.Module):
         )
         self.log_std = nn.Parameter(torch.zeros(task.action_size)) if task.continuous else None
         self.into_box = IntoBox(task) if scaled and task.continuous else None
-        if scaled and task.has_units.any():  # with one-hot states, this would only slow it down
-            shrink_last_layer(self.net, 0.01)  # start out with no preference
 
     def forward(self, states: Tensor) -> Distribution:
         outputs = self.net(self.standardize(torch.as_tensor(states)).float())
@@ -236,8 +228,9 @@ class TimeAwareValue(StateValue):
         self.clock = (settings.gamma ** torch.arange(task.step_limit).double()).cumsum(0)
         self.recent: list[tuple[Tensor, Tensor, Tensor]] = []  # each episode's states, t and G_t
         self.longest = self.new_steps = 0
-        if settings.scaling == "auto":
-            shrink_last_layer(self.net, 0)
+        if settings.scaling == "auto":  # V starts at zero, as it knows nothing yet
+            for weight in linear_layers(self)[-1].parameters():
+                nn.init.zeros_(weight)
 
     def time_left(self, steps: Tensor) -> Tensor:
         clock = self.clock[: int(self.horizon) or None]

@@ -39,7 +39,7 @@ class Player:
         self.task, self.policy = self.env.task, script.Policy(self.env.task, settings)
         if opinionated:
             last = script.linear_layers(self.policy)[-1]
-            script.shrink_last_layer(self.policy, 1 / last.weight.abs().max().item())
+            last.weight.data /= last.weight.abs().max()
             other = FlatEnv(script.make_env(settings, 9), 9, "torch")
             actor = Actor(self.policy, other)
             observe([self.policy], [script.play_episode(other, actor) for _ in range(2)])

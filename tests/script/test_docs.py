@@ -60,7 +60,7 @@ def test_a_recipe_changes_the_run_and_works_in_both_commands(script, experiment,
 def test_the_entropy_bonus_reaches_the_loss_and_the_probe(script):
     before, after = before_and_after(script, "An entropy bonus, with a flag")
     tossing = torch.tensor(2.0).log().item() * before.curves["steps"][0]
-    assert after.curves["loss"][0] == approx(before.curves["loss"][0] - 0.5 * tossing, 1e-4)
+    assert after.curves["loss"][0] == approx(before.curves["loss"][0] - 0.5 * tossing, 0.01)
     plain, bonus = (
         script.train(small_settings(lr=1e-30, scaling="none", entropy=weight), "constant", 0)
         for weight in (0, 10)
@@ -107,11 +107,11 @@ def test_a_run_starts_from_saved_weights(script, experiment):
 def test_a_quantity_of_ones_own_reaches_the_run_file_the_csv_and_a_figure(script, experiment):
     apply_diff(script, "Record a number of your own")
     experiment("--batch-episodes 2 --lr 1e-6")
-    assert torch.load(run_files()[0])["curves"]["entropy"].tolist() == approx([np.log(2)] * 2, 0.01)
+    assert torch.load(run_files()[0])["curves"]["entropy"].tolist() == approx([np.log(2)] * 2, 0.05)
     assert [bool(row["entropy"]) for row in csv_rows()[:4]] == [False, True] * 2
     assert Path("output/reinforce_baseline_recorded.png").exists()
     (axes,) = figures.recorded(load_results("output")).axes
-    assert axes.get_lines()[0].get_xydata() == approx(np.array([[2, 0.693], [4, 0.693]]), 0.01)
+    assert axes.get_lines()[0].get_xydata() == approx(np.array([[2, 0.693], [4, 0.693]]), 0.05)
 
 
 def test_the_readmes_own_idea_is_audited(experiment):
