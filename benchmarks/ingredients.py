@@ -31,8 +31,7 @@ def task(env: str, episodes: int, seeds: int, **settings: Any) -> tuple[int, dic
     } | settings
 
 
-CARTPOLE, QUICK = task("CartPole-v1", 200, 16), task("CartPole-v1", 200, 16, lr=8e-3)
-STEER = task("Steer", 1000, 4)
+CARTPOLE, NOISY = task("CartPole-v1", 200, 16), task("Dial", 2000, 8, method="vanilla", lr=4e-3)
 INGREDIENTS = {  # the task, the text to replace, and its replacement
     "standardised states": (CARTPOLE, "Standardize(task) if scaled", "Standardize(task) if False"),
     "outliers left out": (task("Blind", 300, 4), "self.seen >= self.next_look", "False"),
@@ -42,18 +41,13 @@ INGREDIENTS = {  # the task, the text to replace, and its replacement
         "IntoBox(task) if False",
     ),
     "a tiny ε": (task("Cue", 300, 4, env_kwargs={"pay": 1e-12}), "1e-20", "1e-8"),
-    "a bound on the mean": (
-        task("Pendulum-v1", 400, 6, lr=4e-3),
-        "tensor(bounded)",
-        "tensor(bounded & False)",
-    ),
-    "a small start": (STEER, "shrink_last_layer(self.net, 0.01)", "pass"),
-    "centred gradients": (QUICK, "linear_layers(policy)[1:]", "[]"),
-    "lower momentum": (QUICK, "(0.7, 0.999)", "(0.9, 0.999)"),
-    "a falling rate": (task("Steer", 2000, 4, lr=8e-3), "(1 + updates / 750) ** -0.5", "1"),
-    "a quicker rate for the spread": (STEER, "6 * settings.lr", "settings.lr"),
+    "a bound on the mean": (NOISY, "tensor(bounded)", "tensor(bounded & False)"),
+    "centred gradients": (CARTPOLE, "linear_layers(policy)[1:]", "[]"),
+    "lower momentum": (CARTPOLE, "(0.7, 0.999)", "(0.9, 0.999)"),
+    "a falling rate": (NOISY, "(1 + updates / 750) ** -0.5", "1"),
+    "a quicker rate for the spread": (task("Steer", 1000, 4), "6 * settings.lr", "settings.lr"),
     "steps that narrow with the spread": (
-        task("Steer", 1000, 4, lr=4e-3),
+        task("Steer", 1000, 8, lr=1e-2),
         "min(log_std.mean().exp().item(), 1)",
         "1",
     ),
@@ -63,24 +57,21 @@ INGREDIENTS = {  # the task, the text to replace, and its replacement
 
 
 def mean_return(job: tuple[dict, str, str, int], _: Callable) -> float:
-    settings, old, new, seed = job
+    (settings, old, new, seed), method = job, job[0].get("method", "baseline")
+    settings = {name: value for name, value in settings.items() if name != "method"}
     modules = (script,) if old in inspect.getsource(script) else (scaling, actor, script)
     with ExitStack() as stack:
         for module in modules:
             text = inspect.getsource(module).replace(old, new)
             stack.enter_context(patch.dict(vars(module)))
             exec(compile(text, inspect.getfile(module), "exec"), vars(module))
-        run = script.train(script.Settings(**settings, probe_episodes=0), "baseline", seed)
+        run = script.train(script.Settings(**settings, probe_episodes=0), method, seed)
     return float(run.curves["return"].mean())
 
 
 def main(first_seed: int = 0, only: tuple[str, ...] = ()) -> None:
     """Print the table in docs/results.md: the mean return of all episodes."""
-    print(
-        "| ingredient | task | seeds | with it | without | gain, paired by seed |\n"
-        + "|---" * 6
-        + "|"
-    )
+    print("| ingredient | task | with | without | gain | ahead on |\n" + "|---" * 6 + "|")
     with_all: dict[str, np.ndarray] = {}
     for name in only or INGREDIENTS:
         (count, settings), old, new = INGREDIENTS[name]
@@ -94,7 +85,8 @@ def main(first_seed: int = 0, only: tuple[str, ...] = ()) -> None:
         ours, without = with_all[key], returns(old, new)
         means = f"{number(ours.mean())} | {number(without.mean())}"
         gain = with_interval(estimate(list(ours - without)), "+")
-        print(f"| {name} | {key[4:]} | {count} | {means} | {gain} |", flush=True)
+        ahead = f"{(ours > without).sum()}/{count}"
+        print(f"| {name} | {key[4:]} | {means} | {gain} | {ahead} |", flush=True)
 
 
 if __name__ == "__main__":
