@@ -291,7 +291,7 @@ METHODS: dict[str, type[Baseline]] = {  # reinforce_estimators.py has five more
 
 
 class Estimate(NamedTuple):
-    loss: Tensor  # its gradient is minus the estimate of the policy gradient
+    loss: Tensor
     returns: list[Tensor]  # these three hold one tensor an episode
     values: list[Tensor]
     advantages: list[Tensor]
@@ -306,7 +306,7 @@ def policy_loss(log_probs: Tensor, advantages: Tensor, reduction: str) -> Tensor
 def batch_loss(
     policy: Policy, baseline: Baseline, batch: list[Episode], settings: Settings
 ) -> Estimate:
-    """The estimator. Training, the probe and the audit all take their gradients from here."""
+    """The estimator: the gradient of its loss is minus the estimate of the policy gradient."""
     states = torch.cat([episode.states for episode in batch])
     actions = torch.cat([episode.actions for episode in batch])
     log_probs = policy(states).log_prob(actions).split([len(each.rewards) for each in batch])
@@ -411,7 +411,7 @@ def networks(run: Run) -> tuple[Policy, Baseline]:
 
 def algorithm() -> Algorithm:
     """This script's parts as they are now, for the package to call."""
-    return Algorithm(Settings, METHODS, make_env, Policy, play_episode, batch_loss, train)
+    return Algorithm(Settings, METHODS, make_env, Policy, play_episode, batch_loss, update, train)
 
 
 def main() -> None:

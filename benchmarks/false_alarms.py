@@ -8,7 +8,8 @@ import tyro
 
 from reinforce_lab.command.planning import worker_count
 from reinforce_lab.command.workers import run_all
-from reinforce_lab.measure.audit import audit_seed, verdict
+from reinforce_lab.measure.audit import audit_seed
+from reinforce_lab.measure.verdicts import judge
 from reinforce_with_baseline import Settings, algorithm
 
 METHODS = ("baseline", "leave-one-out", "clock-only", "grpo", "standardized")
@@ -21,14 +22,14 @@ TASKS = {
 
 
 def verdicts(settings: Settings, episodes: int, seed: int, advance: Callable) -> list[str]:
-    findings, _ = audit_seed(algorithm(), settings, METHODS, seed, episodes, advance)
-    return [verdict([each]) for each in findings]
+    found = audit_seed(algorithm(), settings, METHODS, seed, episodes, advance)
+    return [judge([each], episodes)["verdict"] for each in found.methods.values()]
 
 
 def main(seeds: int = 100, episodes: int = 1000) -> None:
     """Print the table in docs/method.md. The first three methods are unbiased by proof."""
-    kinds = "no bias found", "rescaled", "biased", "no signal"
-    print("| task | method |", " | ".join(kinds), "|\n" + "|---" * 6 + "|")
+    kinds = "no bias found", "rescaled", "biased", "inconclusive", "no signal"
+    print("| task | method |", " | ".join(kinds), "|\n" + "|---" * 7 + "|")
     for name, settings in TASKS.items():
         work, total = partial(verdicts, settings, episodes), seeds * (settings.episodes + episodes)
         found = run_all(work, range(seeds), worker_count(None), total)

@@ -13,10 +13,10 @@ from reinforce_lab.command.flags import Shared, read_sweep, run_command, words
 from reinforce_lab.command.planning import obtain, plan_runs, worker_count
 from reinforce_lab.command.workers import run_all
 from reinforce_lab.errors import BadInput
-from reinforce_lab.measure.audit import audit_seed
+from reinforce_lab.measure.audit import SeedAudit, audit_seed
 from reinforce_lab.measure.memory import check_reports
 from reinforce_lab.measure.run import Algorithm
-from reinforce_lab.notes import say, say_once
+from reinforce_lab.notes import say
 from reinforce_lab.report import table
 from reinforce_lab.report.loading import load_together
 from reinforce_lab.report.summary import Audit, Results
@@ -125,19 +125,13 @@ def audit(experiments: list[Experiment], options: Options) -> list[Audit]:
     jobs = [job for each in experiments for job in each.jobs[: options.num_seeds]]
     episodes = sum(job.settings.episodes + options.audit for job in jobs)
     work, workers = partial(audit_job, options), worker_count(options.workers, jobs)
-    done, audits = iter(run_all(work, jobs, workers, episodes, writing)), []
-    for each in experiments:
-        findings, notes = zip(*(next(done) for _ in range(options.num_seeds)), strict=True)
-        say_once(notes[0])
-        by_method = zip(options.methods, zip(*findings, strict=True), strict=True)
-        audits.append(Audit(dict(by_method), each.config))
-    return audits
+    done = iter(run_all(work, jobs, workers, episodes, writing))
+    return [Audit([next(done) for _ in range(options.num_seeds)], x.config) for x in experiments]
 
 
-def audit_job(options: Options, job: Job, advance: Callable) -> tuple[list, str]:
-    return audit_seed(
-        job.algorithm, job.settings, options.methods, job.seed, options.audit, advance
-    )
+def audit_job(options: Options, job: Job, advance: Callable) -> SeedAudit:
+    script, settings = job.algorithm, job.settings
+    return audit_seed(script, settings, options.methods, job.seed, options.audit, advance)
 
 
 def compare(algorithm: Algorithm, settings: Any, options: Options) -> None:

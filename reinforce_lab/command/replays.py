@@ -108,7 +108,12 @@ class Camera(gym.Wrapper):
         return Frame(self.steps, self.returns.score, picture_of(self.env, self.longest_side))
 
     def replay(self) -> Replay:
-        stop = "fell" if isinstance(self.unwrapped, CartPoleEnv) else "terminated"
+        core, stop = self.unwrapped, "terminated"
+        if isinstance(core, CartPoleEnv) and core.state is not None:
+            if abs(core.state[2]) > core.theta_threshold_radians:
+                stop = "fell"
+            elif abs(core.state[0]) > core.x_threshold:
+                stop = "off the track"
         frames = [*(each for each in self.frames if each.step < self.steps), self.frame()]
         return Replay(frames, stop if self.returns.terminated else "time limit")
 
@@ -143,8 +148,7 @@ def film(algorithm: Algorithm, options: Any, player: tuple[str, Run], _: Callabl
         )
     # A method without values has the baseline that its weights imply.
     values = None if baseline is none else (values if values.any() else returns - weights).numpy()
-    verb = "standing" if isinstance(env.unwrapped, CartPoleEnv) else "running"
-    return Show(title, "", replays, returns.numpy(), values, camera.fps, verb)
+    return Show(title, "", replays, returns.numpy(), values, camera.fps)
 
 
 def encode(shows: list[Show] | Show, _: Callable) -> bytes:

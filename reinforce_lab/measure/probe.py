@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reinforce_lab.measure.statistics import ROUNDING
 from reinforce_lab.measure.variance import variance_of
 from reinforce_lab.play.episodes import Episode
 from reinforce_lab.play.randomness import isolated
@@ -46,6 +47,7 @@ class Probe:
             gradients, without, steps = zip(*self.latest, strict=True)
             ratio = variance_of(gradients) / plain if (plain := variance_of(without)) else None
             when = {"episode": len(self.samples), "steps": sum(steps)}
+            ratio = 0.0 if ratio and ratio < ROUNDING else ratio
             self.results.append(when | {"variance_ratio": ratio})
         self.unreported = 0
 

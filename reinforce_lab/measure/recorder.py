@@ -16,6 +16,7 @@ from reinforce_lab.measure.memory import bytes_needed
 from reinforce_lab.measure.probe import Probe, probed_batches, rescales
 from reinforce_lab.measure.run import CURVES, REFERENCE, Algorithm, Run, as_arrays
 from reinforce_lab.measure.scene import Scene
+from reinforce_lab.measure.statistics import improving
 from reinforce_lab.measure.variance import Variance, gradient_of, trainable, window_variances
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.environments import wrapper_statistics
@@ -70,7 +71,8 @@ class Recorder:
         bytes_needed(self.settings, env.task)
         self.env, self.actor, self.policy, self.baseline = env, actor, actor.policy, baseline
         self.vanilla = self.algorithm.method(REFERENCE)(env.task, self.settings)
-        self.scene, self.weights = Scene(env.task, baseline), trainable(self.policy)
+        self.scene = Scene(env, self.policy, baseline, self.estimator(baseline))
+        self.weights = trainable(self.policy)
         # Copy the gradient as `backward` delivers it, before anything can clip it.
         ends = np.cumsum([weight.numel() for weight in self.weights])
         self.gradient = np.zeros(ends[-1], np.float32)
@@ -131,12 +133,12 @@ class Recorder:
             raise RunFailed("a weight is not finite")
         run.note, run.wrappers = self.actor.note, wrapper_statistics(self.env)
         run.reward_threshold, run.baseline = self.env.task.reward_threshold, deepcopy(run.baseline)
-        run.scene = self.scene.finish()
+        run.scene = self.scene.finish(self.settings.gamma)
         run.rescales = rescales(self.batch, *map(self.estimator, (self.baseline, self.vanilla)))
         if self.probe.samples:
             self.probe.report()
             run.probes = [each | {"rescales": run.rescales} for each in self.probe.results]
-            latest = slice(-self.settings.probe_episodes, None)
-            run.probe_sample = self.probe.sample(run.curves["steps"], latest)
+            span = improving(run.curves["return"])
+            run.probe_sample = self.probe.sample(run.curves["steps"], span)
         self.on_finish()
         return run

@@ -39,6 +39,7 @@ class Algorithm:
     policy_type: type
     play_episode: Callable[..., Episode]
     batch_loss: Callable[..., Any]
+    update: Callable[..., Any]
     train: Callable[..., "Run"]
 
     def __post_init__(self) -> None:

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 SOLVED_OVER = 100  # episodes, by Gymnasium's convention
 FINAL_EPISODES = 50
+ROUNDING = 1e-9  # a variance that is this much smaller than another is mere rounding
 
 
 class Estimate(TypedDict):
@@ -18,8 +19,11 @@ class Estimate(TypedDict):
     per_seed: list[float | None]
 
 
-def estimate(per_seed: Sequence[float | None]) -> Estimate:
-    """With the 95% Student-t interval of the mean. Seeds without a value are left out."""
+def estimate(per_seed: Sequence[float | None], positive: bool = False) -> Estimate:
+    """With the 95% Student-t interval of the mean. Seeds without a value are left out.
+
+    For a `positive` quantity it is the interval of the mean's logarithm, by the delta method.
+    """
     per_seed = [None if value is None or np.isnan(value) else float(value) for value in per_seed]
     values = np.array([value for value in per_seed if value is not None], float)
     result = Estimate(mean=None, low=None, high=None, median=None, per_seed=per_seed)
@@ -27,7 +31,10 @@ def estimate(per_seed: Sequence[float | None]) -> Estimate:
         result["mean"], result["median"] = float(values.mean()), float(np.median(values))
     if len(values) > 1:
         half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
-        result["low"], result["high"] = (float(values.mean() + x) for x in (-half, half))
+        low, high = (mean := values.mean()) - half, mean + half
+        if positive and mean > 0:
+            low, high = mean * np.exp([-half / mean, half / mean])
+        result["low"], result["high"] = float(low), float(high)
     return result
 
 
@@ -43,7 +50,20 @@ def drawdown(returns: np.ndarray, window: int) -> float:
     average = moving_average(returns, window)
     if len(returns) > window:
         average = average[window - 1 :]  # or one lucky first episode would set the peak
-    return float((np.maximum.accumulate(average) - average).max())
+    fall = (np.maximum.accumulate(average) - average).max()
+    return float(fall) if fall > ROUNDING * np.abs(average).max() else 0.0
+
+
+def improving(returns: np.ndarray) -> slice:
+    """The episodes in which the mean of the last 20 first climbs from 10% to 90% of its whole rise.
+
+    All of them, where it never rises.
+    """
+    average = moving_average(returns, 20)[19:]
+    if not len(average) or (rise := average.max() - average[0]) <= ROUNDING * abs(average[0]):
+        return slice(0, len(returns))
+    start, end = (int(np.argmax(average >= average[0] + share * rise)) for share in (0.1, 0.9))
+    return slice(start + 19, end + 20)
 
 
 def first_reaching(returns: np.ndarray, level: float | None, window: int) -> int | None:

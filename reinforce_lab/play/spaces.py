@@ -58,6 +58,8 @@ class Task:
             counts = counts.long().reshape(-1, 1)
             padding = (torch.arange(int(counts.max())) < counts).float().log()
         threshold = spec.reward_threshold if spec else None
+        if getattr(gym.registry.get(name), "max_episode_steps", None) not in (None, limit):
+            threshold = None  # it was set for another time limit
         return Task(
             name=name,
             state_size=len(units),

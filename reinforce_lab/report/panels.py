@@ -28,7 +28,7 @@ class Frame(NamedTuple):
 @dataclass
 class Replay:
     frames: list[Frame] = field(default_factory=list)  # from step 0 to the last, with gaps
-    ending: str = ""  # "fell", "terminated" or "time limit"
+    ending: str = ""  # "fell", "off the track", "terminated" or "time limit"
 
     def at(self, step: int) -> Frame:
         return self.frames[bisect_right(self.frames, step, key=lambda frame: frame.step) - 1]
@@ -47,7 +47,6 @@ class Show:
     returns: np.ndarray  # G_t and b_t of the first replay
     values: np.ndarray | None
     fps: float  # steps per second
-    verb: str  # for the replays that have not stopped
 
 
 @cache
@@ -92,7 +91,7 @@ def solo(show: Show, step: int) -> Image.Image:
     size = fitted(frame.picture.size, WIDTH, TALLEST)
     ending = replay.ending if frame is replay.frames[-1] else ""
     panel = headed(
-        show, size[1] + STRIP, f"step {frame.step:<5}return {frame.score:<8.5g} {ending}"
+        show, size[1] + STRIP, f"step {frame.step:<5}return {frame.score:<8.6g} {ending}"
     )
     panel.paste(frame.picture.draw(size), ((WIDTH - size[0]) // 2, HEADER))
     panel.paste(strip(show, min(frame.step, len(show.returns) - 1)), (0, HEADER + size[1]))
@@ -143,7 +142,7 @@ def crowd(show: Show, step: int) -> Image.Image:
     replays, frames = show.replays, [replay.at(step) for replay in show.replays]
     columns, (width, height) = tiles(frames[0].picture.size, len(replays))
     going, mean = sum(not each.stopped(step) for each in replays), fmean(f.score for f in frames)
-    status = f"step {max(frame.step for frame in frames):<5}{going:>2}/{len(replays)} {show.verb}"
+    status = f"step {max(frame.step for frame in frames):<5}{going:>2}/{len(replays)} going"
     status += f"  mean return {mean:.4g}"
     panel = headed(show, math.ceil(len(replays) / columns) * (height + GAP), status)
     margin = (WIDTH - columns * (width + GAP) + GAP) // 2
@@ -157,15 +156,13 @@ def crowd(show: Show, step: int) -> Image.Image:
 @lru_cache(maxsize=256)  # a replay that has ended shows the same tile from then on
 def tile(frame: Frame, ending: str, size: Size) -> Image.Image:
     image = frame.picture.draw(size)
-    stopped = ending in ("fell", "terminated")
+    stopped, failed = ending not in ("", "time limit"), ending in ("fell", "off the track")
     if stopped:
-        image = Image.blend(
-            image, Image.new("RGB", size, "#F2B8B5" if ending == "fell" else LINE), 0.6
-        )
+        image = Image.blend(image, Image.new("RGB", size, "#F2B8B5" if failed else LINE), 0.6)
     if ending:
-        label = f"{ending} at {frame.step}" if stopped and size[0] > 130 else ending
+        label = f"{ending} at {frame.step}" if stopped and size[0] > 150 else ending
         image.paste("white", (0, 0, 7 * len(label) + 6, 17))
-        write(image, 3, 1, label, STOPPED if ending == "fell" else "black", 12)
+        write(image, 3, 1, label, STOPPED if failed else "black", 12)
     ImageDraw.Draw(image).rectangle((0, 0, size[0] - 1, size[1] - 1), outline=LINE)
     return image
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from reinforce_lab.errors import BadInput
-from reinforce_lab.measure import statistics
-from reinforce_lab.measure.audit import Finding, verdict
+from reinforce_lab.measure import statistics, verdicts
+from reinforce_lab.measure.audit import SeedAudit
 from reinforce_lab.measure.run import REFERENCE, Run
-from reinforce_lab.measure.statistics import Estimate, estimate, final_return
+from reinforce_lab.measure.statistics import estimate, final_return
 from reinforce_lab.notes import plural
 
 
@@ -107,9 +107,7 @@ class Results:
         return differences
 
     def flat(self, label: str) -> np.ndarray:
-        """For each seed: did every episode have the same return?"""
-        curves = self.curves(label, "return")
-        return np.array([len(x) > 1 and np.ptp(x) <= 1e-12 * np.abs(x).max() for x in curves])
+        return np.array(list(map(is_flat, self.curves(label, "return"))))
 
     @cached_property
     def summary(self) -> dict[str, dict[str, Any]]:
@@ -135,6 +133,7 @@ class Results:
             "difference_from_vanilla": gain,
             "difference_at_equal_steps": gain_at_equal_steps,
             "share_beating_vanilla": share,
+            "variance_ratio": estimate(list(map(variance_ratio, runs)), positive=True),
             "grad_variance": estimate(run_means("grad_variance")),
             "loss_variance": estimate(run_means("loss_variance")),
             "drawdown": estimate([statistics.drawdown(row, window) for row in returns]),
@@ -152,52 +151,44 @@ class Results:
         }
 
 
+def variance_ratio(run: Run) -> float | None:
+    """With the baseline ÷ without: the median over the updates in which the policy improves."""
+    span, returns = statistics.improving(run.curves["return"]), run.curves["return"]
+    episodes, without = (
+        run.episodes_of("grad_variance_without"),
+        run.curves["grad_variance_without"],
+    )
+    during = (
+        (episodes > span.start)
+        & (episodes < span.stop + run.settings["batch_episodes"])
+        & (without > 0)
+    )
+    ratios = run.curves["grad_variance"][: len(without)][during] / without[during]
+    ratios = ratios[ratios > statistics.ROUNDING * (not run.rescales)]
+    return float(np.median(ratios)) if len(ratios) and not is_flat(returns) else None
+
+
+def is_flat(returns: np.ndarray) -> bool:
+    """Every episode had the same return."""
+    return len(returns) > 1 and bool(np.ptp(returns) <= 1e-12 * np.abs(returns).max())
+
+
 def differing(configs: Sequence[Mapping[str, Any]]) -> list[str]:
     """The keys whose values are not the same in all."""
     keys = dict.fromkeys(key for config in configs for key in config)
     return [key for key in keys if any(each.get(key) != configs[0].get(key) for each in configs)]
 
 
-@dataclass
 class Audit:
-    findings: Mapping[str, Sequence[Finding]]  # by method, one for each seed
-    config: dict[str, Any]
+    """`methods` and `limits` are as in audit.json."""
 
-    def summary(self, method: str, within_seed: bool = False) -> dict[str, Any]:
-        """`within_seed` gives a lone seed the intervals of its own episodes."""
-        findings = self.findings[method]
-        scale, squared_tilt, noise = (
-            estimate([getattr(each, part) for each in findings])
-            for part in ("scale", "squared_tilt", "noise")
-        )
-        if (
-            within_seed
-            and len(clear := [each for each in findings if not math.isnan(each.scale)]) == 1
-        ):
-            for value, width in zip(
-                (scale, squared_tilt, noise), clear[0].half_widths, strict=True
-            ):
-                if value["mean"] is not None:
-                    value["low"], value["high"] = value["mean"] - width, value["mean"] + width
-        return {
-            "scale": scale,
-            "tilt": square_root(squared_tilt),
-            "noise": noise,
-            "unseen": estimate([each.unseen for each in findings]),
-            "verdict": verdict(findings),
+    def __init__(self, seeds: Sequence[SeedAudit], config: dict[str, Any]) -> None:
+        self.seeds, self.config = seeds, config
+        self.methods = {
+            name: verdicts.judge([seed.methods[name] for seed in seeds], config["audit"])
+            for name in seeds[0].methods
         }
-
-
-def square_root(squares: Estimate) -> Estimate:
-    """Taken after the mean over seeds: clipping each seed at zero first would pass for a tilt."""
-
-    def root(square: float | None) -> float | None:
-        return None if square is None else round(math.sqrt(min(max(square, 0), 1)), 5)
-
-    return Estimate(
-        mean=root(squares["mean"]),
-        low=root(squares["low"]),
-        high=root(squares["high"]),
-        median=root(squares["median"]),
-        per_seed=list(map(root, squares["per_seed"])),
-    )
+        self.limits = {
+            name: {"noise": verdicts.noise([seed.limits[name] for seed in seeds])}
+            for name in seeds[0].limits
+        }

@@ -2,6 +2,7 @@
 
 import math
 import re
+from operator import add
 
 import numpy as np
 
@@ -10,43 +11,61 @@ from reinforce_lab.notes import plural
 from reinforce_lab.report.summary import Audit, Results
 
 MISSING = "-"
-Rows = list[dict[str, str]]
-TEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {"[": "{[}", "*": "{*}"}  # these two, after a \\
+Columns = dict[str, list[str]]  # each heading, and the cells below it
+TEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {
+    "÷": "$\\div$",
+    "[": "{[}",
+    "*": "{*}",
+}  # these two, after a \\
 NAMED = "backslash", "asciitilde", "asciicircum", "less", "greater", "bar"
 TEX |= {sign: rf"\text{name}{{}}" for sign, name in zip("\\~^<>|", NAMED, strict=True)}
 
 
-def number(value: float | None, sign: str = "") -> str:
+NOTES = {
+    "solved": "Solved: at some time, 100 episodes in a row averaged the task's threshold.",
+    "variance ratio": "Variance ratio: with the baseline ÷ without it, on the same episodes, while "
+    "the policy improves.",
+}
+
+
+def number(value: float | None, sign: str = "", digits: int = 3) -> str:
     if value is None:
         return MISSING
-    return format(value, sign + (".1f" if 10 <= abs(value) < 1e4 else ".3g"))
+    if not 10 <= abs(value) < 1e12:
+        return format(value, f"{sign}.{digits}g")
+    return format(value, f"{sign}.{max(digits - len(str(int(abs(value)))), abs(value) < 1e4):d}f")
 
 
-def with_interval(estimate: Estimate, sign: str = "") -> str:
-    mean, low, high = (number(estimate[key], sign) for key in ("mean", "low", "high"))
-    return mean if estimate["low"] is None else f"{mean} [{low}, {high}]"
+def with_interval(estimate: Estimate, sign: str = "", digits: int = 3) -> str:
+    mean, low, high = (number(estimate[key], sign, digits) for key in ("mean", "low", "high"))
+    return (
+        mean if estimate["low"] is None else f"{mean} [{low}, {high if high != MISSING else '∞'}]"
+    )
 
 
-def row(results: Results, label: str) -> dict[str, str]:
-    summary, flat = results.summary[label], results.flat(label)
-    variance, reference = summary["grad_variance"]["mean"], results.references.get(label)
-    plain = results.summary[reference]["grad_variance"]["mean"] if reference else None
-    solved = sum(episode is not None for episode in summary["solved_at"])
-    solvable = results.runs[label][0].reward_threshold is not None
-    lasts = [run.probes[-1]["variance_ratio"] for run in results.runs[label] if run.probes]
-    ratio = estimate([each for each, same in zip(lasts, flat, strict=False) if not same])["median"]
-    comparable = plain and variance is not None and not flat.all()
-    mark = "*" if summary["rescales"] else ""
-    return {
-        "method": label,
-        results.final_label: with_interval(summary["final_return"]),
-        "solved": f"{solved}/{len(flat)}" if solvable else MISSING,
-        "drawdown": number(summary["drawdown"]["mean"]),
-        "grad var": number(variance),
-        "vs vanilla": number(variance / plain) + mark if comparable else MISSING,
-        "loss var": number(summary["loss_variance"]["mean"]),
-        "probe ratio": MISSING if ratio is None else number(ratio) + mark,
+def column(estimates: list[Estimate]) -> list[str]:
+    """With as many digits as it takes to tell the means apart, short of their rounding."""
+    counts = [len({number(each["mean"], "", x) for each in estimates}) for x in range(3, 10)]
+    return [with_interval(each, "", 3 + counts.index(max(counts))) for each in estimates]
+
+
+def columns_of(results: Results) -> Columns:
+    summaries = list(results.summary.values())
+    marks = ["*" * each["rescales"] for each in summaries]
+    ratios = column([each["variance_ratio"] for each in summaries])
+    columns = {
+        "method": list(results.runs),
+        results.final_label: column([each["final_return"] for each in summaries]),
+        "solved": [
+            f"{sum(map(bool, each['solved_at']))}/{len(runs)}"
+            if runs[0].reward_threshold is not None
+            else MISSING
+            for each, runs in zip(summaries, results.runs.values(), strict=True)
+        ],
+        "drawdown": column([each["drawdown"] | {"low": None} for each in summaries]),
+        "variance ratio": list(map(add, ratios, marks)),
     }
+    return {heading: cells for heading, cells in columns.items() if set(cells) != {MISSING}}
 
 
 def conclusion(label: str, difference: Estimate) -> str:
@@ -82,13 +101,13 @@ def target_line(label: str, target: float, episodes: list[int | None]) -> str:
     return f"{line}, the median seed at episode {median:g}." if median < math.inf else f"{line}."
 
 
-def contents(results: Results) -> tuple[str, Rows, list[str], list[str]]:
-    """The title, the rows, the notes on them, and the verdicts."""
+def contents(results: Results) -> tuple[str, Columns, list[str], list[str]]:
+    """The title, the columns, the notes on them, and the verdicts."""
     fewest, most = min(results.lengths), max(results.lengths)
     episodes = f"{fewest:,} to " * (fewest < most) + plural(most, "episode")
-    rows, notes, verdicts = [row(results, label) for label in results.runs], [], []
-    if results.several_seeds:
-        notes.append("Means over seeds, [95% interval]. Probe ratio: the median, at the end.")
+    columns, verdicts = columns_of(results), []
+    notes = ["Means over seeds, [95% interval]."] * results.several_seeds
+    notes += [note for heading, note in NOTES.items() if heading in columns]
     if any(each["rescales"] for each in results.summary.values()):
         notes.append(
             "* Not comparable: it rescales the gradient, and so its variance. See --audit."
@@ -106,35 +125,29 @@ def contents(results: Results) -> tuple[str, Rows, list[str], list[str]]:
         verdicts += [
             target_line(k, target, each["target_at"]) for k, each in results.summary.items()
         ]
-    return (
-        f"{results.task_name}, {episodes}, {results.seed_count}",
-        rows,
-        notes,
-        verdicts,
-    )
+    return f"{results.task_name}, {episodes}, {results.seed_count}", columns, notes, verdicts
 
 
-def aligned(rows: Rows) -> list[str]:
-    columns = [[heading, *(each[heading] for each in rows)] for heading in rows[0]]
-    padded = [
-        [(str.rjust if index else str.ljust)(cell, max(map(len, column))) for cell in column]
-        for index, column in enumerate(columns)
+def aligned(columns: Columns) -> list[str]:
+    widths = [max(map(len, [heading, *cells])) for heading, cells in columns.items()]
+    return [
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for first, *cells in rows_of(columns)
     ]
-    return ["  ".join(cells) for cells in zip(*padded, strict=True)]
 
 
 def report(results: Results) -> str:
-    title, rows, notes, verdicts = contents(results)
-    return "\n".join([title, "", *aligned(rows), *notes, "", *verdicts]).rstrip()
+    title, columns, notes, verdicts = contents(results)
+    return "\n".join([title, "", *aligned(columns), *notes, "", *verdicts]).rstrip()
 
 
 def markdown(results: Results) -> str:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_|<>&$~#]|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))
 
-    title, rows, notes, verdicts = contents(results)
-    head, *body = ("| " + " | ".join(map(escape, cells)) + " |" for cells in cells_of(rows))
-    table = "\n".join([head, "|---" + "|--:" * (len(rows[0]) - 1) + "|", *body])
+    title, columns, notes, verdicts = contents(results)
+    head, *body = ("| " + " | ".join(map(escape, cells)) + " |" for cells in rows_of(columns))
+    table = "\n".join([head, "|---" + "|--:" * (len(columns) - 1) + "|", *body])
     items = "\n".join("  " * line.startswith(" ") + f"- {escape(line)}" for line in verdicts)
     return "\n\n".join([escape(title), table, *map(escape, notes), items]).rstrip() + "\n"
 
@@ -146,16 +159,22 @@ def latex(results: Results) -> str:
         text = "".join(TEX.get(sign, sign) for sign in " ".join(text.split()))
         return re.sub(r"(?<![^ }])-(?=\d)", "$-$", text)
 
-    title, rows, notes, _ = contents(results)
-    head, *body = (" & ".join(map(escape, cells)) + r" \\" for cells in cells_of(rows))
-    begin = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"
+    title, columns, notes, _ = contents(results)
+    head, *body = (" & ".join(map(escape, cells)) + r" \\" for cells in rows_of(columns))
+    begin = r"\begin{tabular}{l" + "r" * (len(columns) - 1) + "}"
     comments = (f"% {escape(line)}" for line in (title, *notes))
     rule = r"\hline"
     return "\n".join([*comments, begin, rule, head, rule, *body, rule, r"\end{tabular}", ""])
 
 
-def cells_of(rows: Rows) -> list[list[str]]:
-    return [list(rows[0]), *(list(each.values()) for each in rows)]
+def rows_of(columns: Columns) -> list[tuple[str, ...]]:
+    return [tuple(columns), *zip(*columns.values(), strict=True)]
+
+
+def reference_name(audit: Audit) -> str:
+    """Below γ = 1 it is the gradient neither of the return nor of the discounted return."""
+    gamma = audit.config["gamma"]
+    return "the return's gradient" if gamma == 1 else f"plain REINFORCE at γ = {gamma:g}"
 
 
 def audit_title(audit: Audit) -> str:
@@ -167,30 +186,37 @@ def audit_title(audit: Audit) -> str:
 
 
 def audit_report(audit: Audit) -> str:
-    rows, config = [], audit.config
-    for method in audit.findings:
-        found = audit.summary(method, within_seed=True)
-        unseen = found["unseen"]["median"] if found["verdict"] == "no bias found" else None
-        rows.append(
-            {
-                "method": method,
-                **{key: with_interval(found[key]) for key in ("scale", "tilt", "noise")},
-                "verdict": found["verdict"],
-                "unseen bias": MISSING if unseen is None else f"{unseen:.0%}",
-            }
-        )
+    config, entries, blank = audit.config, list(audit.methods.values()), [MISSING] * 2
+    unseen = [  # it matters only where no difference was found
+        f"{math.floor(100 * x['unseen']['mean'])}%"
+        if x["tilt"]["low"] == 0 and x["scale"]["low"] <= 1 <= x["scale"]["high"]
+        else MISSING
+        for x in entries
+    ]
+    columns = {
+        "method": [*audit.methods, "(best constant)", "(fitted value)"],
+        **{
+            key: [with_interval(each[key]) for each in entries] + blank for key in ("scale", "tilt")
+        },
+        "noise": column([each["noise"] for each in (*entries, *audit.limits.values())]),
+        "verdict": [each["verdict"] for each in entries] + blank,
+        "unseen bias": unseen + blank,
+    }
     seeds, fresh = plural(config["num_seeds"], "seed"), plural(config["audit"], "fresh episode")
     lines = [
-        f"{audit_title(audit)}; {fresh} in batches of {config['batch_episodes']}, {seeds}",
-        "",
-        *aligned(rows),
-        "Means, [95% interval]. Without bias, scale is 1 and tilt is 0.",
+        f"{audit_title(audit)}; {fresh} in batches of {config['batch_episodes']}, {seeds}\n",
+        *aligned(columns),
+        f"Scale and tilt, [98% interval]: 1 and 0 where it averages to {reference_name(audit)}.",
         "Noise: the episodes that it takes until the estimate's variance equals its squared mean.",
-        "Unseen bias: up to this share of the gradient could have gone unseen on the median seed.",
+        "Unseen bias: up to this share of the gradient could have gone unseen.",
+        "In brackets: the noise under the best single number, and under a fully fitted critic.",
     ]
-    if silent := sum(math.isnan(each.scale) for each in next(iter(audit.findings.values()))):
+    for name, entry in audit.methods.items():
+        if enough := entry["episodes_to_settle"]:
+            lines.append(f"{name}: inconclusive. About --audit {enough} would settle it.")
+    if silent := entries[0]["scale"]["per_seed"].count(None):
         lines.append(
-            f"On {silent} of {seeds}, {fresh} cannot tell the gradient from zero. "
-            "Raise --audit, or audit an earlier policy."
+            f"On {silent} of {seeds}, {fresh} cannot tell the gradient from zero, so the noise is "
+            "at least as shown. Raise --audit, or audit an earlier policy."
         )
     return "\n".join(lines)

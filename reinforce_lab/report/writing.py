@@ -57,9 +57,11 @@ def shared_reports(results: Results, folder: Path) -> Reports:
 
 def reports_on(results: Results | Audit, folder: Path) -> Reports:
     if isinstance(results, Audit):
-        methods = {method: results.summary(method) for method in results.findings}
-        return drawn(folder / "reinforce_baseline_audit", figures.audit, results) | {
-            folder / "audit.json": partial(write_json, results.config, {"methods": methods})
+        content = {"methods": results.methods, "limits": results.limits}
+        return {
+            **drawn(folder / "reinforce_baseline_audit", figures.audit, results),
+            **drawn(folder / "reinforce_baseline_mechanism", figures.mechanism, results),
+            folder / "audit.json": partial(write_json, results.config, content),
         }
     summary = {"reward_threshold": results.reward_threshold, "methods": results.summary}
     return shared_reports(results, folder) | {

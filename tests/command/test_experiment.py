@@ -41,10 +41,7 @@ def test_the_summary_follows_from_the_csv(experiment):
     difference = methods["constant"]["difference_from_vanilla"]
     assert (difference["low"], difference["high"]) == approx(paired)
     assert methods["vanilla"]["probe"] == []
-    ratio = (
-        methods["constant"]["grad_variance"]["mean"] / methods["vanilla"]["grad_variance"]["mean"]
-    )
-    assert f" {ratio:.3g} " in result.stdout
+    assert f" {methods['constant']['variance_ratio']['mean']:.3g} [" in result.stdout
     assert "constant - vanilla" in result.stdout
     assert result.stderr == ""  # no progress bar in a redirected log
 
@@ -243,3 +240,8 @@ def test_the_audit_takes_a_method_from_the_users_module(drawing_experiment):
     assert half["noise"]["mean"] == approx(report["methods"]["vanilla"]["noise"]["mean"])
     assert "mine:Half" in result.stdout
     assert Image.open("output/reinforce_baseline_audit.png").width > 1000
+
+
+def test_solved_is_left_out_under_another_time_limit(experiment):
+    assert "Solved: at some time" in experiment("--methods vanilla").stdout
+    assert "olved" not in experiment("--methods vanilla --max-episode-steps 100").stdout

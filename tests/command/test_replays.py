@@ -162,3 +162,12 @@ def test_a_long_episode_keeps_evenly_spaced_frames(render, shows, monkeypatch):
     monkeypatch.setattr(gifs, "MOST_FRAMES", 8)
     render(f"{SMALL} --env MountainCar-v0 --max-episode-steps 30 --methods vanilla")
     assert [frame.step for frame in shows[0].replays[0].frames] == [*range(0, 30, 4), 30]
+
+
+def test_a_cart_that_leaves_the_track_did_not_fall(render, script):
+    def make_env(*given, make=script.make_env):
+        (env := make(*given)).unwrapped.x_threshold = 1e-3
+        return env
+
+    script.make_env = make_env
+    assert "1 step, off the track\n" in render(f"{SMALL} --methods vanilla").stdout

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -118,3 +119,30 @@ def test_advantages_that_would_broadcast_are_refused(script, probe_episodes):
     script.METHODS["column"] = Column
     with pytest.raises(RunFailed, match="one number a step"):
         train(small_settings(probe_episodes=probe_episodes), "column", 0)
+
+
+def test_the_scenes_true_values_are_those_of_gymnasiums_own_rollouts():
+    settings = small_settings(episodes=60, lr=0.01, max_episode_steps=200)
+    scene = train(settings, "baseline", 0).scene
+    policy, _ = networks(train(replace(settings, episodes=scene["after"]), "baseline", 0))
+    env, returns = gym.make("CartPole-v1", max_episode_steps=180), []
+    torch.manual_seed(0)
+    for state in scene["map_states"][::3]:
+        env.reset()
+        env.unwrapped.state, steps, over = state.double().numpy(), 0, False
+        while not over:
+            state, _, fell, timed_out, _ = env.step(policy(state).sample().item())
+            steps, over = steps + 1, fell or timed_out
+        returns.append((1 - 0.99**steps) / 0.01)
+    gaps = scene["map_truth"][::3].numpy() - returns
+    assert abs(gaps.mean()) < 3.5 * gaps.std() / len(gaps) ** 0.5
+    assert np.corrcoef(scene["map_truth"][::3], returns)[0, 1] > 0.3
+    assert scene["truth"][-1] == 1  # its last state was doomed
+
+
+def test_the_scene_shows_the_methods_own_advantages():
+    scene = train(small_settings(gae_lambda=0), "gae", 0).scene
+    following = np.append(scene["values"][1:], 0)
+    assert scene["advantages"].numpy() == approx(
+        1 + 0.99 * following - scene["values"].numpy(), abs=1e-4
+    )

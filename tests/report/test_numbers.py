@@ -9,7 +9,7 @@ from pytest import approx
 
 from reinforce_lab import figures
 from reinforce_lab.errors import BadInput
-from reinforce_lab.measure.audit import Finding
+from reinforce_lab.measure.audit import SeedAudit, finding
 from reinforce_lab.report import table, writing
 from reinforce_lab.report.summary import Audit, Results
 
@@ -23,6 +23,9 @@ def results():
     def noise(grad, loss):
         return {"grad_variance": grad, "loss_variance": loss}
 
+    def without(*variances):
+        return {"grad_variance_without": variances}
+
     runs = {
         "vanilla": [
             made_up_run("vanilla", 0, [8, 4, 0, 4], **noise([10, 20, 30], [1, 2, 3])),
@@ -30,10 +33,22 @@ def results():
         ],
         "baseline": [
             made_up_run(
-                "baseline", 0, [2, 8, 14, 16], [20] * 4, [1, 0.1], **noise([1, 2, 9], [7] * 3)
+                "baseline",
+                0,
+                [2, 8, 14, 16],
+                [20] * 4,
+                [1, 0.1],
+                **noise([1, 2, 9], [7] * 3),
+                **without(10, 10, 10),
             ),
             made_up_run(
-                "baseline", 1, [9, 5, 3, 3], [5] * 4, [0.8, 0.3], **noise([3, 6, 9], [9] * 3)
+                "baseline",
+                1,
+                [9, 5, 3, 3],
+                [5] * 4,
+                [0.8, 0.3],
+                **noise([3, 6, 9], [9] * 3),
+                **without(10, 20, 30),
             ),
         ],
     }
@@ -54,6 +69,7 @@ def test_the_summary(results):
         "final_return": [10, 5],
         "difference_from_vanilla": [6, -1],
         "difference_at_equal_steps": [5 - 4, 5 - 4],  # within 40 steps, and within 20
+        "variance_ratio": [0.2, 0.3],
         "grad_variance": [4, 6],
         "loss_variance": [7, 9],
         "drawdown": [0, 4],
@@ -72,17 +88,17 @@ def test_the_final_return_covers_50_episodes_and_solving_takes_100():
     results = Results.of(run)
     assert results.summary["vanilla"]["final_return"]["mean"] == 174.5
     assert results.summary["vanilla"]["solved_at"] == [111]
-    assert table.row(results, "vanilla")["solved"] == "1/1"
+    assert table.columns_of(results)["solved"] == ["1/1"]
 
 
 def test_the_table_and_its_verdicts(results):
     lines = table.report(results).splitlines()
     assert lines[0] == "CartPole-v1, 4 episodes, 2 seeds"
     assert [re.split(r"\s{2,}", line) for line in lines[3:5]] == [
-        ["vanilla", "5 [-7.71, 17.7]", "-", "2", "40.0", "1", "4", "-"],
-        ["baseline", "7.5 [-24.3, 39.3]", "-", "2", "5", "0.125", "8", "0.2"],
+        ["vanilla", "5 [-7.71, 17.7]", "2", "-"],
+        ["baseline", "7.5 [-24.3, 39.3]", "2", "0.25 [0.0197, 3.17]"],
     ]
-    assert lines[7:] == [
+    assert lines[8:] == [
         "baseline - vanilla, paired by seed: +2.5 [-42.0, +47.0]: "
         "these seeds do not separate them.",
         "  At equal steps: +1 [+1, +1]: baseline ends higher.",
@@ -94,7 +110,7 @@ def test_the_table_and_its_verdicts(results):
 
 def test_a_ratio_is_marked_where_it_rescales_and_hidden_where_nothing_was_learned(results):
     results.runs["baseline"][0].rescales = True
-    assert "0.2*" in (report := table.report(results))
+    assert "3.17]*" in (report := table.report(results))
     assert "* Not comparable" in report
     flat = Results.of([made_up_run(m, 0, [-200] * 4, ratios=[1, 4e-5]) for m in results.runs])
     assert "nothing to learn from" in (report := table.report(flat))
@@ -133,8 +149,28 @@ def test_the_return_figure(results):
 def test_the_variance_and_probe_figures(results):
     window, like_for_like = figures.variance(results).axes
     assert drawn(window, "vanilla") == [[2, 3, 4], [25, 40, 55]]
-    for axes in like_for_like, figures.probe(results).axes[0]:
-        assert drawn(axes, "baseline") == [[0, 4], approx([0.9, 0.2])]
+    assert drawn(window, "its episodes,\nwithout baseline")[1] == [10, 15, 20]
+    assert like_for_like.get_lines()[0].get_ydata() == approx([2 / 10, 4 / 15, 9 / 20])
+    assert drawn(figures.probe(results).axes[0], "baseline") == [[0, 4], approx([0.9, 0.2])]
+
+
+def test_the_ratio_covers_the_rise_however_long_the_run_goes_on_and_rounding_is_not_drawn():
+    def run(length):
+        returns = np.clip(np.arange(length) - 50, 0, 100).tolist()
+        variances = np.interp(range(length - 1), [0, 55, 56, 160, 161], [0.9, 0.9, 0.1, 0.1, 1e-15])
+        ones = np.ones(length - 1)
+        return Results.of(
+            made_up_run("constant", 0, returns, grad_variance=variances, grad_variance_without=ones)
+        )
+
+    assert [run(x).summary["constant"]["variance_ratio"]["mean"] for x in (200, 800)] == [0.1, 0.1]
+    for axes in figures.variance(run(800)).axes:
+        assert np.nanmin(axes.get_lines()[0].get_ydata()) == 0.1
+
+
+def test_cells_have_the_digits_that_tell_rows_apart():
+    results = Results.of([made_up_run(k, 0, [x]) for k, x in (("a", 50004.3), ("b", 50002.5))])
+    assert table.columns_of(results)["last-1 return"] == ["50004", "50002"]
 
 
 def test_the_advantage_figure(results):
@@ -148,14 +184,13 @@ def test_the_advantage_figure(results):
 
 
 def test_three_seeds_tell_a_count_from_all_and_a_median_from_a_mean():
-    pairs = enumerate([(9, 0.1), (1, 0.2), (1, 0.9)])
-    runs = [
-        made_up_run("constant", k, [0] + [x] * 100, ratios=[1, ratio]) for k, (x, ratio) in pairs
-    ]
+    runs = [made_up_run("constant", k, [0] + [x] * 100) for k, x in enumerate([9, 1, 1])]
     for run in runs:
         run.reward_threshold = 5
-    row = table.row(Results.of(runs), "constant")
-    assert (row["solved"], row["probe ratio"]) == ("1/3", "0.2")
+    assert table.columns_of(Results.of(runs))["solved"] == ["1/3"]
+    curves = {"grad_variance": [1, 2, 9], "grad_variance_without": [10] * 3}
+    ratio = Results.of(made_up_run("constant", 0, [0, 1, 2, 3], **curves)).summary["constant"]
+    assert ratio["variance_ratio"]["mean"] == 0.2
 
 
 def test_the_scene_marks_the_largest_advantages(results):
@@ -171,7 +206,9 @@ def test_the_scene_marks_the_largest_advantages(results):
     ]
     scene |= {"angle": torch.tensor([0, np.pi / 180, 0]), "map_step": 20}
     scene |= {"map_states": torch.eye(4)[2:] * np.pi / 18, "map_values": torch.tensor([7.0, 9])}
-    cells, angle, *_ = figures.scene(results).axes
+    scene["map_truth"] = torch.tensor([2.0, 12])
+    cells, truth, angle, *_ = figures.scene(results).axes
+    assert cells.collections[0].get_clim() == truth.collections[0].get_clim() == (0, 12)
     assert angle.get_lines()[0].get_ydata() == approx([0, 1, 0])
     hexagons = cells.collections[0]
     assert hexagons.get_offsets()[hexagons.get_array().tolist().index(7)].tolist() == approx(
@@ -192,18 +229,26 @@ def test_the_sweep_figures_keep_a_bar_that_crosses_zero_on_the_log_axis(results)
     assert drawn(figures.sweep_curves("lr", [results, other]).axes[0], "vanilla")[1][-1] == 9
 
 
-def test_the_audits_table_and_figure():
-    def finding(scale, squared_tilt, noise, p_tilt):
-        return Finding(scale, squared_tilt, noise, (0.1, 0.07, 2), 0.2, 0.001, 1, p_tilt)
-
+def test_the_audits_table_and_figures():
+    g = np.tile([3.0, 0], (32, 1))
+    methods = {"a": finding(g, g, 360), "b": finding(g, g / 2 + [0, 2], 50)}
+    limits = {"best_constant": finding(g, g, 180), "fitted_value": finding(g, g, 45)}
+    clouds = {"vanilla": np.array([[0.0, 2], [4, 0]]), "a": np.array([[1.0, 1], [3, 1]])}
+    seed = SeedAudit(methods, limits, np.polynomial.Polynomial([360, -180, 30]), clouds)
     config = {"env": "A-v0", "methods": ["a"], "episodes": 5, "audit": 80, "batch_episodes": 1}
-    found = {"a": [finding(1, -0.03, 40, 1)], "b": [finding(0.5, 0.09, 8, 0.001)]}
-    audit = Audit(found, config | {"num_seeds": 1})
-    assert [re.split(r"\s{2,}", line) for line in table.audit_report(audit).splitlines()[3:5]] == [
-        ["a", "1 [0.9, 1.1]", "0 [0, 0.2]", "40.0 [38.0, 42.0]", "no bias found", "20%"],
-        ["b", "0.5 [0.4, 0.6]", "0.3 [0.141, 0.4]", "8 [6, 10.0]", "biased", "-"],
+    audit = Audit([seed], config | {"num_seeds": 1, "gamma": 0.9, "seed": 0})
+    report = table.audit_report(audit)
+    assert [re.split(r"\s{2,}", line) for line in report.splitlines()[3:6]] == [
+        ["a", "1 [1, 1]", "0 [0, 0]", "40.0 [40.0, 40.0]", "no bias found", "0%"],
+        ["b", "0.5 [0.5, 0.5]", "0.8 [0.8, 0.8]", "8 [8, 8]", "biased", "-"],
+        ["(best constant)", "-", "-", "20.0 [20.0, 20.0]", "-", "-"],
     ]
-    assert drawn(figures.audit(audit).axes[0], "b: biased, scale 0.5") == [[0.3], [8]]
+    assert "plain REINFORCE at γ = 0.9" in report
+    assert figures.audit(audit).axes[0].get_lines()[3].get_xydata().tolist() == [[0.8, 1]]
+    left, right = figures.mechanism(audit).axes
+    assert [line.get_xydata().tolist() for line in left.get_lines()] == [[[2, 1]]] * 2
+    assert drawn(right, "best constant, 3") == [[3], [90]]
+    assert drawn(right, "b ÷ its scale² (biased)")[1] == [200, 200]
 
 
 def test_runs_with_other_settings_are_not_taken_for_seeds():

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from reinforce_lab.measure.scene import RECENT_EPISODES
+from reinforce_lab.measure.statistics import improving
 from reinforce_lab.notes import plural
 from reinforce_lab.report.figures import parts
 from reinforce_lab.report.figures.parts import GUIDE, as_text, colours_of
@@ -16,14 +16,14 @@ BETTER, WORSE = "#009E73", "#D55E00"
 
 
 def advantages(runs: Any) -> Figure | None:
-    """The returns beside the advantages after training, and the advantage in its course."""
+    """The returns beside the advantages, while the policy improves."""
     results = Results.of(runs)
     sampled = {k: c for k, c in colours_of(results).items() if len(results.runs[k][0].probe_sample)}
     if not sampled:
         return None
     caption = (
-        "Left and middle: the same steps, sampled from the last episodes of training. Right: mean "
-        "± standard deviation over the steps of each training episode. Seeds are pooled."
+        "Left and middle: the same steps, sampled while the policy improves. Right: mean ± sd over "
+        "the steps of each episode, up to the end of that time. Seeds are pooled."
     )
     title = parts.titled(results, "does the learning signal centre on zero?")
     figure = parts.page(title, caption, height=0.35 + 0.42 * len(sampled))
@@ -47,7 +47,8 @@ def histogram(axes: Axes, values: np.ndarray, bins: np.ndarray, colour: str) -> 
 
 
 def advantage_over_training(axes: Axes, results: Results, label: str, colour: str) -> None:
-    shortest = min(map(len, results.curves(label, "steps")))
+    returns = results.curves(label, "return")
+    shortest = min(*map(len, returns), max(improving(each).stop for each in returns))
     kept = np.arange(0, shortest, shortest // parts.MOST_POINTS + 1)
     steps, means, stds = (
         np.array([curve[kept] for curve in results.curves(label, name)])
@@ -75,23 +76,21 @@ def scene(runs: Any) -> Figure | None:
     label = max(able, key=lambda each: "map_values" in firsts[each].scene)
     run, colour = firsts[label], colours_of(results)[label]
     shown = {name: np.asarray(value) for name, value in run.scene.items()}
-    caption, mapped = f"{label}, seed {run.seed}, ", "map_values" in shown
+    maps = [name for name in ("map_values", "map_truth") if name in shown]
+    caption = f"{label}, seed {run.seed}, episode {run.scene['episode']}."
     if "after" in shown:
-        rule = f", when the last {RECENT_EPISODES} first average a fifth of the time limit"
-        caption += f"after {plural(run.scene['after'], 'episode')}{rule * run.scene['by_rule']}."
-        caption += " Map: means over the states that the last ones visited." * mapped
-        caption += f" Curves: episode {run.scene['episode']}, the longest of them in which the "
-        caption += "pole fell, if it did in any."
-    else:
-        caption += "the last episode of training."
-    caption += " The same return counts for more where the baseline expected less."
+        caption += (
+            f" Policy and baseline as they were after {plural(run.scene['after'], 'episode')}."
+        )
+    caption += " Maps: means over the states of the last 20." * bool(maps)
+    caption += " True values come from rollouts of that policy." * ("truth" in shown)
     title = f"{results.task_name}: what the baseline expects, and what happens"
-    figure = parts.page(title, caption, width=2 if mapped else 1.4, height=1.25)
+    figure = parts.page(title, caption, width=1.3 + 0.45 * len(maps), height=1.15)
     rows = ["angle"] * ("angle" in shown) + ["returns", "advantage"]
-    mosaic: Any = [["map"] * mapped + [row] for row in rows]
-    panels = figure.subplot_mosaic(mosaic)
-    if mapped:
-        value_map(panels["map"], shown)
+    mosaic: Any = [[*maps, row] for row in rows]
+    panels = figure.subplot_mosaic(mosaic, width_ratios=[1] * len(maps) + [1.5])
+    if maps:
+        value_maps({name: panels.pop(name) for name in maps}, shown)
     episode_panels(panels, shown, colour)
     for row in rows[:-1]:
         panels[row].sharex(panels["advantage"])
@@ -99,12 +98,16 @@ def scene(runs: Any) -> Figure | None:
     return figure
 
 
-def value_map(axes: Axes, shown: dict[str, np.ndarray]) -> None:
+def value_maps(panels: dict[str, Axes], shown: dict[str, np.ndarray]) -> None:
     angle, spin = np.degrees(shown["map_states"][:, 2:].T)
-    marks = axes.hexbin(angle, spin, shown["map_values"], gridsize=16, linewidths=0.2)
-    axes.figure.colorbar(marks, ax=axes, label="Baseline b: the return to expect")
-    axes.set(xlabel="Pole angle (degrees)", ylabel="Angular velocity (degrees per second)")
-    axes.set_title(f"The learned value, if met at step {shown['map_step']}", fontsize="medium")
+    cells = [x.hexbin(angle, spin, shown[k], gridsize=11, lw=0.2) for k, x in panels.items()]
+    means = np.concatenate([np.asarray(each.get_array()) for each in cells])
+    for axes, marks, name in zip(panels.values(), cells, ("Learned", "True"), strict=False):
+        marks.set_clim(min(means.min(), 0), means.max())  # one scale for both
+        axes.set_title(f"{name} value, at step {shown['map_step']}", fontsize="medium")
+        axes.set_xlabel("Pole angle (degrees)")
+    next(iter(panels.values())).set_ylabel("Angular velocity (degrees per second)")
+    axes.figure.colorbar(marks, ax=axes, label="Return to expect")
 
 
 def episode_panels(panels: dict[Any, Axes], shown: dict[str, np.ndarray], colour: str) -> None:
@@ -116,6 +119,10 @@ def episode_panels(panels: dict[Any, Axes], shown: dict[str, np.ndarray], colour
         panels["angle"].set_ylabel("Pole angle (°)")
     parts.line(panels["returns"], steps, shown["returns"], "0.4", label="return G")
     parts.line(panels["returns"], steps, shown["values"], colour, label="baseline b")
+    if "truth" in shown:
+        parts.line(
+            panels["returns"], shown["true_steps"], shown["truth"], "k", ls=":", label="true value"
+        )
     panels["returns"].set_ylabel("Discounted\nreturn")
     panels["returns"].legend(fontsize="small")
     parts.line(axes, steps, advantage, colour)
@@ -125,13 +132,12 @@ def episode_panels(panels: dict[Any, Axes], shown: dict[str, np.ndarray], colour
     for step, sign, tint in (advantage.argmax(), 1, BETTER), (advantage.argmin(), -1, WORSE):
         if sign * advantage[step] <= 0:
             continue
-        for name, panel in panels.items():
-            if name != "map":
-                panel.axvline(int(step), color=tint, linewidth=1, alpha=0.7)
+        for panel in panels.values():
+            panel.axvline(int(step), color=tint, linewidth=1, alpha=0.7)
         side = -1 if step > len(steps) / 2 else 1
         axes.plot(step, advantage[step], "o", color=tint)
         axes.annotate(
-            f"{advantage[step]:+.3g}: {'better' if sign > 0 else 'worse'} than expected",
+            f"{advantage[step]:+.3g}: {'reinforced' if sign > 0 else 'discouraged'}",
             (step, advantage[step]),
             (6 * side, 7 * sign),
             textcoords="offset points",

@@ -75,16 +75,18 @@ def count_axis(axes: Axes, label: str) -> None:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def log_scale(axes: Axes, values: Sequence[Any], otherwise: str) -> None:
+def log_scale(axes: Axes, values: Sequence[Any], otherwise: str, which: str = "y") -> None:
     """A log axis can show neither zero nor a missing value, so say when nothing else is left."""
     numbers = np.concatenate([[], *(np.array(each, float) for each in values)], axis=None)
     if not (positive := numbers[numbers > 0]).size:
         axes.text(0.5, 0.7, otherwise, ha="center", transform=axes.transAxes)
         return
     low, high = positive.min() / 1.5, positive.max() * 1.5
-    axes.set(yscale="log", ylim=(low, high))
+    axes.set(**{f"{which}scale": "log"})
+    axes.set(**{f"{which}lim": (low, high)})
     ticks = LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,), numticks=9)
-    axes.yaxis.set(major_locator=ticks, minor_locator=NullLocator(), major_formatter=short)
+    axis = axes.yaxis if which == "y" else axes.xaxis
+    axis.set(major_locator=ticks, minor_locator=NullLocator(), major_formatter=short)
 
 
 def short(value: float, _: object = None) -> str:
@@ -129,12 +131,13 @@ def spread_out(count: int, width: float) -> np.ndarray:
     return (np.arange(count) - (count - 1) / 2) * width / count
 
 
-def dots(axes: Axes, x: float, estimate: Estimate, colour: str, width: float) -> Any:
+def dots(
+    axes: Axes, at: float, estimate: Estimate, colour: str, width: float, across: bool = False
+) -> Any:
     """The seeds, their mean and its interval. The interval does not stretch the axes."""
-    seeds = np.array(estimate["per_seed"], float)
-    axes.scatter(x + spread_out(len(seeds), width), seeds, s=14, color=colour, alpha=0.45, lw=0)
-    if estimate["low"] is not None:
-        ends = np.array([estimate["low"], estimate["high"]], float)
-        axes.add_artist(Line2D([x, x], ends, color=colour, linewidth=1.5))
-    mean = np.array([estimate["mean"]], float)
-    return axes.plot([x], mean, "o", color=colour, markersize=7, markeredgecolor="white", zorder=3)
+    seeds, turn = np.array(estimate["per_seed"], float), -1 if across else 1
+    mean, *ends = np.array([estimate["mean"], estimate["low"], estimate["high"]], float)
+    x, y = (at + spread_out(len(seeds), width), seeds)[::turn]
+    axes.scatter(x, y, s=14, color=colour, alpha=0.45, lw=0)
+    axes.add_artist(Line2D(*([at, at], ends)[::turn], color=colour, linewidth=1.5))
+    return axes.plot(*([at], [mean])[::turn], "o", color=colour, ms=7, mec="white", zorder=3)

@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reinforce_lab.measure.run import Run
+from reinforce_lab.measure.statistics import ROUNDING, improving
 from reinforce_lab.report.figures import parts
 from reinforce_lab.report.figures.parts import GUIDE, colours_of, named
 from reinforce_lab.report.summary import Results
@@ -52,18 +52,44 @@ def curve_of(name: str, run: Run) -> parts.Curve:
 
 
 def variance(runs: Any) -> Figure:
-    """The variance during training, and how much of it each baseline removed."""
+    """The variance during training, and that of the same episodes without their baseline."""
     results = Results.of(runs)
-    caption = f"Left: over the last {results.setting('window')} updates. Lines: means over seeds."
-    figure = parts.page(
-        parts.titled(results, "variance of the policy gradient"), caption + caveats(results)
+    caption = (
+        f"Over the last {results.setting('window')} updates; means over seeds. Shaded: while the "
+        "policy improves. A line breaks off where no variance is left."
     )
-    window, like_for_like = figure.subplots(1, 2)
-    parts.over_seeds(window, results, partial(curve_of, "grad_variance"))
-    means = [each.get_ydata() for each in window.get_lines() if hasattr(each, "legend_text")]
-    parts.log_scale(window, means, "There is no variance to show.")
-    window.set(title="During training", ylabel="Variance (trace of the covariance)")
-    ratios(like_for_like, results)
+    title = parts.titled(results, "variance of the policy gradient")
+    figure = parts.page(title, caption + caveats(results))
+    window, like_for_like = figure.subplots(1, 2, sharex=True)
+    levels, ratios = [], [np.ones(1)]
+    for label, colour in colours_of(results).items():
+        group = [run for run in results.runs[label] if len(run.curves["grad_variance"])]
+        if not group:
+            continue
+        episodes, own = parts.mean_curve([curve_of("grad_variance", run) for run in group])
+        without = np.full(len(own), own.max())
+        if probed := all(len(run.curves["grad_variance_without"]) for run in group):
+            without = parts.mean_curve([curve_of("grad_variance_without", x) for x in group])[1]
+        floor = ROUNDING * (own if results.summary[label]["rescales"] else without).max()
+        own, without = (np.where(each > floor, each, np.nan) for each in (own, without))
+        named(parts.line(window, episodes, own, colour, linewidth=2), label)
+        levels.append(own)
+        if probed:
+            dashed = parts.line(window, episodes, without, colour, linestyle="--")
+            named(dashed, f"its episodes,\nwithout {label}")
+            parts.line(like_for_like, episodes, own / without, colour, linewidth=2)
+            spans = [improving(run.curves["return"]) for run in group]
+            start, end = np.median([(span.start, span.stop) for span in spans], axis=0)
+            like_for_like.axvspan(start, end, color=colour, alpha=0.12, linewidth=0)
+            levels.append(without)
+            ratios.append(own / without)
+    parts.log_scale(window, levels, "There is no variance to show.")
+    parts.log_scale(like_for_like, ratios * (len(ratios) > 1), "There is no ratio to show.")
+    like_for_like.axhline(1, color="0.5", linewidth=1)
+    window.set_ylabel("Variance (trace of the covariance)")
+    like_for_like.set_ylabel("With the baseline ÷ without (solid ÷ dashed)")
+    for axes in figure.axes:
+        parts.count_axis(axes, "Episode")
     parts.legend(figure, window)
     return figure
 
@@ -83,19 +109,18 @@ def probe(runs: Any) -> Figure | None:
     caption = "The latest episodes, with and without the baseline. Thin: seeds. Thick: their mean."
     title = parts.titled(results, "what the baseline does to the variance")
     figure = parts.page(title, caption + caveats(results), width=1.4)
-    ratios(axes := figure.subplots(), results)
+    parts.over_seeds(axes := figure.subplots(), results, probed_curve)
+    named([axes.axhline(1, **GUIDE)], "no effect")
+    axes.set(ylabel="Variance with the baseline ÷ without", ylim=(0, None))
     parts.legend(figure, axes)
     return figure
 
 
-def ratios(axes: Axes, results: Results) -> None:
-    def probed(run: Run) -> parts.Curve:
-        pairs = [(x["episode"], x["variance_ratio"]) for x in run.probes if x["variance_ratio"]]
-        return tuple(np.reshape(pairs, (-1, 2)).T)
-
-    parts.over_seeds(axes, results, probed)
-    named([axes.axhline(1, **GUIDE)], "no effect")
-    axes.set(ylabel="Variance with the baseline ÷ without", ylim=(0, None))
+def probed_curve(run: Run) -> parts.Curve:
+    pairs = np.array([(x["episode"], x["variance_ratio"]) for x in run.probes], float).reshape(
+        -1, 2
+    )
+    return tuple(pairs[np.isfinite(pairs[:, 1])].T)
 
 
 def recorded(runs: Any) -> Figure | None:
