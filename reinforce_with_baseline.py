@@ -19,7 +19,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Algorithm, Run
-from reinforce_lab.measure.trained import restore_networks
+from reinforce_lab.measure.trained import agent_of, evaluate_run, restore_networks
 from reinforce_lab.play import environments
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
@@ -404,9 +404,22 @@ def train(settings: Settings, method: str, seed: int, on_update: Callable | None
     return run
 
 
+# ---- A trained run, and the command ----
+
+
 def networks(run: Run) -> tuple[Policy, Baseline]:
     """The trained policy and baseline of a run, to look into."""
     return restore_networks(algorithm(), run)
+
+
+def evaluate(run: Run, episodes: int = 100, greedy: bool = False) -> np.ndarray:
+    """The returns of fresh episodes of a run's policy."""
+    return evaluate_run(algorithm(), run, episodes, greedy)
+
+
+def agent(run: Run, greedy: bool = True) -> Callable:
+    """A function from the environment's own observation to an action that it accepts."""
+    return agent_of(algorithm(), run, greedy)
 
 
 def algorithm() -> Algorithm:

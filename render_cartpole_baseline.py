@@ -9,7 +9,7 @@ from typing import Annotated
 
 from reinforce_lab.command import replays
 from reinforce_lab.command.flags import Shared, run_command
-from reinforce_lab.command.planning import obtain, plan_runs, worker_count
+from reinforce_lab.command.planning import obtain, plan_run, worker_count
 from reinforce_lab.command.workers import run_all
 from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.run import Algorithm, Run
@@ -41,12 +41,12 @@ def render(script: Algorithm, settings: Settings, options: Options) -> None:
         with writing_to([folder]):
             return show(script, players, options)
     # The very runs that the experiment gets for this seed, reused where it has saved them.
-    jobs = plan_runs(script, settings, options.methods, folder)
+    jobs = [plan_run(script, settings, method, folder) for method in options.methods]
     replays.check_renderer(script, jobs[0].settings)
     with writing_to([folder, folder / "runs"]):
         jobs = [replace(job, seed=options.seed or 0) for job in jobs]
-        runs = map(load_run, obtain(jobs, options.workers, True, False, lambda: None))
-        show(script, [(run.method, run) for run in runs], options)
+        paths = obtain(jobs, options.workers, True, False, lambda: None)
+        show(script, [(job.method, load_run(paths[job])) for job in jobs], options)
 
 
 def saved_players(script: Algorithm, settings: Settings, paths: list[Path]) -> Players:

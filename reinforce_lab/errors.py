@@ -20,6 +20,10 @@ class RunFailed(RuntimeError):
     traceback = ""  # of the bug behind it; text, so that it survives the trip from a worker
 
 
+class Diverged(RunFailed):
+    """A number is no longer finite, as happens when the learning rate is far too high."""
+
+
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 

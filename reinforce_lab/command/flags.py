@@ -4,7 +4,7 @@ import ast
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, make_dataclass
 from pathlib import Path
@@ -87,10 +87,13 @@ def plain_word(word: str) -> str:
     return word.lower().replace("_", "-").replace("ised", "ized")
 
 
+def spelled(word: str, names: Sequence[str]) -> str:
+    return word if word in names else {plain_word(x): x for x in names}.get(plain_word(word), word)
+
+
 def read_methods(typed: Iterable[str], algorithm: Algorithm) -> tuple[str, ...]:
     names = algorithm.method_names
-    spellings = {plain_word(name): name for name in names}
-    methods = [x if x in names else spellings.get(plain_word(x), x) for x in words(typed)]
+    methods = [spelled(word, names) for word in words(typed)]
     if not methods:
         raise BadInput(f"--methods needs at least one of {', '.join(names)}")
     for method in methods:

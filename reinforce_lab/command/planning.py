@@ -18,17 +18,16 @@ from reinforce_lab.settings import check
 from reinforce_lab.store.identity import Job, code_digest
 
 
-def plan_runs(
-    algorithm: Algorithm, settings: Any, methods: Sequence[str], folder: Path, audited: bool = False
-) -> list[Job]:
-    """Seed 0 of each method, with the settings that were left open filled in."""
+def plan_run(
+    algorithm: Algorithm, settings: Any, method: str, folder: Path, audited: int = 0
+) -> Job:
+    """Seed 0, with the settings that were left open filled in. `audited` counts methods."""
     check(settings)
-    for method in methods:
-        algorithm.check_batch(method, settings)
+    algorithm.check_batch(method, settings)
     settings = replace(settings, env=find_id(settings.env))
     with algorithm.make_env(settings, 0) as env:
-        task, code = Task.of(env), code_digest(algorithm, methods, settings.env, env)
-    memory = bytes_needed(settings, task, len(methods) * audited)
+        task, code = Task.of(env), code_digest(algorithm, [method], settings.env, env)
+    memory = bytes_needed(settings, task, audited)
     if not (limit := time_limit(settings)):
         say_once(
             f"{task.name} has no time limit, so episodes end after {task.step_limit} steps. "
@@ -36,7 +35,7 @@ def plan_runs(
         )
     value_lr = settings.value_lr or settings.lr
     settings = replace(settings, value_lr=value_lr, max_episode_steps=limit or task.step_limit)
-    return [Job(algorithm, settings, method, 0, code, folder, memory) for method in methods]
+    return Job(algorithm, settings, method, 0, code, folder, memory)
 
 
 def worker_count(asked: int | None, jobs: Sequence[Job] = ()) -> int:
@@ -47,7 +46,7 @@ def worker_count(asked: int | None, jobs: Sequence[Job] = ()) -> int:
 
 def obtain(
     jobs: list[Job], workers: int | None, reuse: bool, announce: bool, meanwhile: Callable
-) -> list[Path]:
+) -> dict[Job, Path]:
     """Each job's run file: a saved one that passes its check, if allowed, or else a new one."""
     torch.optim.Adam([torch.zeros(1)])  # loads half of torch, which forked workers then have
     paths: dict[Job, Path] = {}
@@ -66,4 +65,4 @@ def obtain(
     if worker_count(workers, jobs) > 1:  # longest first, so that no core idles at the end
         missing.sort(key=lambda job: (-job.settings.episodes, job.method == REFERENCE))
     do(Job.train, missing)
-    return [paths[job] for job in jobs]
+    return paths

@@ -12,7 +12,7 @@ import torch
 from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.envs.registration import parse_env_id
 
-from reinforce_lab.command.planning import plan_runs
+from reinforce_lab.command.planning import plan_run
 from reinforce_lab.errors import BadInput, describe, failures_at, passed_through_users_code
 from reinforce_lab.measure.run import REFERENCE, Algorithm, Run
 from reinforce_lab.measure.trained import reopened, trained
@@ -43,7 +43,7 @@ def load_policy(algorithm: Algorithm, path: Path, flags: Any) -> Run:
         settings = restore(algorithm.settings_type, run.settings)
         given["env_kwargs"] = settings.env_kwargs | flags.env_kwargs
         settings = replace(settings, **{k: x for k, x in given.items() if k in OF_THE_TASK})
-        (job,) = plan_runs(algorithm, settings, [method], Path())
+        job = plan_run(algorithm, settings, method, Path())
         check_renderer(algorithm, job.settings)
         with reopened(algorithm, run := replace(run, settings=plain(job.settings)), "replay"):
             pass  # its weights fit

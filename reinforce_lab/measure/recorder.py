@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reinforce_lab.errors import RunFailed, failures_at
+from reinforce_lab.errors import Diverged, RunFailed, failures_at
 from reinforce_lab.measure.memory import bytes_needed
 from reinforce_lab.measure.probe import Probe, probed_batches, rescales
 from reinforce_lab.measure.run import CURVES, REFERENCE, Algorithm, Run, as_arrays
@@ -95,7 +95,7 @@ class Recorder:
         check_shapes(batch, estimate.advantages)
         self.batch, curves, gradient = batch, self.curves, self.gradient.copy()
         if not math.isfinite(loss := estimate.loss.item()):
-            raise RunFailed("the loss is not finite")
+            raise Diverged("the loss is not finite")
         for episode, advantages in zip(batch, estimate.advantages, strict=True):
             weights = advantages.detach().numpy().astype(float)
             mean = weights.sum() / len(weights)
@@ -104,7 +104,7 @@ class Recorder:
             curves["return"].append(episode.score)
         variances = {"grad_variance": self.variances[0].add(gradient)}
         if not math.isfinite(self.variances[0].squares):
-            raise RunFailed("the gradient is not finite")
+            raise Diverged("the gradient is not finite")
         if len(self.without):
             variances["grad_variance_without"] = self.variances[1].add(self.without)
             self.probe.add(gradient, self.without, estimate)
@@ -130,7 +130,7 @@ class Recorder:
         run = Run(self.method, self.seed, plain(self.settings), as_arrays(self.curves))
         run.policy, run.baseline = dict(self.policy.state_dict()), dict(self.baseline.state_dict())
         if not all(x.isfinite().all() for x in (*run.policy.values(), *run.baseline.values())):
-            raise RunFailed("a weight is not finite")
+            raise Diverged("a weight is not finite")
         run.note, run.wrappers = self.actor.note, wrapper_statistics(self.env)
         run.reward_threshold, run.baseline = self.env.task.reward_threshold, deepcopy(run.baseline)
         run.scene = self.scene.finish(self.settings.gamma)

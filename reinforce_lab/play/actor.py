@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
+from reinforce_lab.errors import Diverged
 from reinforce_lab.notes import say_once
 from reinforce_lab.play import kernel
 from reinforce_lab.play.episodes import FlatEnv, as_states
@@ -60,7 +61,8 @@ class CompiledNetwork:
 
     def __init__(self, policy: nn.Module, size: int, outputs: int) -> None:
         modules = (module for _, module in policy.named_modules(remove_duplicate=False))
-        layers = [x for x in modules if not list(x.children()) and type(x) is not nn.Identity]
+        idle = (nn.Identity,) if policy.training else (nn.Identity, nn.Dropout)
+        layers = [x for x in modules if not list(x.children()) and type(x) not in idle]
         self.scaling = np.array([[0], [1], [np.inf]]).repeat(size, axis=1)
         self.copies: list[tuple[np.ndarray, np.ndarray]] = []  # from the second to the first
         if layers and isinstance(first := layers[0], Standardize):
@@ -136,23 +138,23 @@ class Actor:
         if not (parts and self._agrees(self.network, states, parts)):
             self._give_up()
 
+    @np.errstate(all="ignore")  # NaN passes: training reports it
     def _agrees(self, network: CompiledNetwork, states: np.ndarray, parts: Any) -> bool:
         ours = np.array([network(state) for state in states])
         rounding = 1e-5 * np.abs(ours).max()
         if type(parts) is Normal:
             theirs, sd = parts.loc.numpy(), parts.scale.numpy()
             self.sd = sd[0]
-            if theirs.shape != ours.shape or (sd != self.sd).any():
+            if theirs.shape != ours.shape or (abs(sd - self.sd) > 0).any():
                 return False
-            return bool((abs(theirs - ours) <= TOLERANCE * sd + rounding).all())
+            return not (abs(theirs - ours) > TOLERANCE * sd + rounding).any()
         theirs = parts.logits.numpy()
         if self.padding is not None:
             ours = ours.reshape(-1, *self.padding.shape) + self.padding
         if theirs.shape != ours.shape:
             return False
         ours -= np.logaddexp.reduce(ours, -1, keepdims=True)
-        gaps = abs(np.maximum(ours, -1e9) - np.maximum(theirs, -1e9))  # −∞ equals −∞
-        return bool(gaps.max() <= TOLERANCE + rounding)
+        return not (abs(ours - theirs) > TOLERANCE + rounding).any()
 
     def _give_up(self) -> None:
         self.network, self.note = None, NOT_COMPILED
@@ -188,7 +190,10 @@ class Choice(tuple[Actor, np.ndarray]):
         if actor.greedy:
             return outputs.argmax(-1) if sd is None else outputs
         if sd is not None:
-            return outputs + sd * actor.stream.rng.standard_normal(outputs.shape, np.float32)
+            action = outputs + sd * actor.stream.rng.standard_normal(outputs.shape, np.float32)
+            if not kernel.fits(action.ravel(), action.size):
+                raise Diverged("the action is not finite")
+            return action
         if outputs.ndim == 1:
             return kernel.choose(outputs, next(actor.stream.uniforms))
         return np.array([kernel.choose(part, next(actor.stream.uniforms)) for part in outputs])

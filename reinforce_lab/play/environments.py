@@ -13,7 +13,7 @@ import torch
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
 
-from reinforce_lab.errors import BadInput, RunFailed, describe, passed_through_users_code
+from reinforce_lab.errors import BadInput, Diverged, RunFailed, describe, passed_through_users_code
 from reinforce_lab.play.randomness import import_alike, module_name, seed_globals
 
 OLD_GYM = "the environment uses the old Gym interface: Gymnasium's"
@@ -149,7 +149,7 @@ def as_reward(reward: Any) -> float:
     except (TypeError, ValueError):
         raise RunFailed(f"the reward must be one number, not {reward!r}") from None
     if not math.isfinite(number):
-        raise RunFailed(f"the reward is not finite ({number})")
+        raise Diverged(f"the reward is not finite ({number})")
     return number
 
 

@@ -9,7 +9,7 @@ import torch
 from gymnasium.envs.classic_control import CartPoleEnv
 from torch import Tensor
 
-from reinforce_lab.errors import RunFailed
+from reinforce_lab.errors import Diverged, RunFailed
 from reinforce_lab.play import kernel
 from reinforce_lab.play.cartpole import QuickCartPole, is_bare_cartpole
 from reinforce_lab.play.environments import as_reward, return_recorder
@@ -52,6 +52,7 @@ class FlatEnv(gym.Wrapper):
         self.size = self.task.state_size
         self.returns, self.stream = return_recorder(env), Stream(seed or 0, purpose)
         self.seeded, self.episodes = seed is not None, 0
+        self.steps = 0
         if rollout == "auto" and type(env.unwrapped) is CartPoleEnv:
             QuickCartPole.take_over(env.unwrapped)
             if is_bare_cartpole(env):  # its states are flat and fresh already
@@ -74,13 +75,13 @@ class FlatEnv(gym.Wrapper):
         self.episodes += 1
         observation, info = self.env.reset(seed=seed, options=options)
         self.returns.score, self.steps = 0.0, 0
-        return self._state(observation), info
+        return self.state_of(observation), info
 
     def step(self, action: Any) -> tuple:
         observation, reward, terminated, truncated, info = self.env.step(self.to_action(action))
         self.steps += 1
         try:
-            state = self._state(observation)
+            state = self.state_of(observation)
         except Exception:
             if not (terminated or truncated):
                 raise
@@ -97,7 +98,7 @@ class FlatEnv(gym.Wrapper):
             *tensors, list(map(float, rewards)), self.returns.score, bool(self.returns.terminated)
         )
 
-    def _state(self, observation: Any) -> np.ndarray:
+    def state_of(self, observation: Any) -> np.ndarray:
         if kernel.fits(state := self.flatten(observation), self.size):
             return state
         when = f"after step {self.steps}" if self.steps else "after the reset"
@@ -105,6 +106,6 @@ class FlatEnv(gym.Wrapper):
             raise RunFailed(f"the observation {when} does not fit its space: {observation!r:.200}")
         parts, at = leaves(self.env.observation_space), np.isfinite(state).argmin()
         names = [f"{path}[{i}]" for path, part in parts for i in range(gym.spaces.flatdim(part))]
-        raise RunFailed(
+        raise Diverged(
             f"the observation is not finite {when}: observation{names[at]} is {state[at]}"
         )

@@ -16,7 +16,7 @@ from torch.distributions import Distribution
 
 from reinforce_lab.errors import BadInput
 
-STREAMS = {"training": 0, "replay": 2, "audit": 3, "resume": 4}  # saved runs count on these
+STREAMS = {"training": 0, "replay": 2, "audit": 3, "resume": 4, "evaluation": 5}
 ONE_AT_A_TIME = threading.RLock()
 
 

@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 
 from reinforce_lab.errors import BadInput, describe
-from reinforce_lab.measure.run import REFERENCE, Run, as_arrays
+from reinforce_lab.measure.run import Run, as_arrays
 from reinforce_lab.measure.variance import window_variances
 from reinforce_lab.report.summary import Results, differing
 from reinforce_lab.settings import as_json, flag
@@ -18,7 +18,15 @@ from reinforce_lab.store.files import home, safe_name
 from reinforce_lab.store.run_files import SETTINGS_OF_FORMAT_1, UnreadableRun, load_run
 
 FORMAT = 1  # of summary.json and audit.json
-NOT_OF_A_RUN = ("methods", "seed", "num_seeds", "target_return")
+NOT_OF_A_RUN = (
+    "methods",
+    "seed",
+    "num_seeds",
+    "target_return",
+    "against",
+    "eval_episodes",
+    "tuned",
+)
 
 
 def load_results(folder: str | PathLike) -> Results:
@@ -50,7 +58,9 @@ def load_results(folder: str | PathLike) -> Results:
         raise BadInput(
             f"{folder}: summary.json or episodes.csv is damaged ({describe(error)})"
         ) from None
-    return Results(runs, config)
+    reported = summary["methods"].items()
+    evaluations = {name: {k: x[k] for k in x if k.startswith("eval_")} for name, x in reported}
+    return Results(runs, config, evaluations=evaluations)
 
 
 def tabled_run(summary: dict, method: str, index: int, rows: list[dict]) -> Run:
@@ -63,6 +73,9 @@ def tabled_run(summary: dict, method: str, index: int, rows: list[dict]) -> Run:
     curves["update_episode"] = [at for at, row in enumerate(rows, 1) if row["loss"]]
     curves["loss_variance"] = window_variances(curves["loss"], config["window"])
     settings = {name: value for name, value in config.items() if name not in NOT_OF_A_RUN}
+    if tuned := config.get("tuned"):
+        settings[tuned["name"]] = tuned["values"][method]
+        settings["value_lr"] = settings["value_lr"] or settings["lr"]
     run = Run(method, seed, settings, as_arrays(curves), rescales=reported.get("rescales", False))
     run.probes = [
         x | {"variance_ratio": x["variance_ratio"]["per_seed"][index]} for x in reported["probe"]
@@ -100,8 +113,7 @@ def load_together(typed: Sequence[Path]) -> tuple[Results, str]:
     for name, results in loaded.items():
         for method, runs in results.runs.items():
             together.runs[label := f"{name}: {method}"] = runs
-            if REFERENCE in results.runs:
-                together.references[label] = f"{name}: {REFERENCE}"
+            together.evaluations[label] = results.evaluations[method]
             if name != names[0] and method in first.runs and results.task_name == first.task_name:
                 together.earlier[label] = f"{names[0]}: {method}"
     text = ""

@@ -13,7 +13,7 @@ from reinforce_lab.errors import BadInput
 from reinforce_lab.measure import statistics, verdicts
 from reinforce_lab.measure.audit import SeedAudit
 from reinforce_lab.measure.run import REFERENCE, Run
-from reinforce_lab.measure.statistics import estimate, final_return
+from reinforce_lab.measure.statistics import Estimate, estimate, final_return
 from reinforce_lab.notes import plural
 
 
@@ -21,12 +21,8 @@ from reinforce_lab.notes import plural
 class Results:
     runs: dict[str, list[Run]] = field(repr=False)  # by label, which is usually the method
     config: dict[str, Any] = field(default_factory=dict)
-    references: dict[str, str] = field(default_factory=dict)  # whom each label is measured against
     earlier: dict[str, str] = field(default_factory=dict)  # the same method in the first folder
-
-    def __post_init__(self) -> None:
-        if REFERENCE in self.runs:
-            self.references = dict.fromkeys(self.runs, REFERENCE)
+    evaluations: dict[str, dict[str, Estimate]] = field(default_factory=dict)  # by label and key
 
     @staticmethod
     def of(runs: "Results | Run | Iterable[Run] | Mapping[str, Any]") -> "Results":
@@ -94,8 +90,10 @@ class Results:
         thresholds = {runs[0].reward_threshold for runs in self.runs.values()}
         return thresholds.pop() if len(thresholds) == 1 else None
 
-    def reference(self, label: str) -> str | None:
-        return None if self.references.get(label) == label else self.references.get(label)
+    def beside(self, label: str, method: str | None) -> str | None:
+        """The label of another method of the same experiment."""
+        other = f"{label.removesuffix(self.runs[label][0].method)}{method}"
+        return other if other in self.runs and other != label else None
 
     def differences(self, label: str, other: str, equal_steps: bool = False) -> list[float]:
         """In final return, for each seed that both have."""
@@ -116,7 +114,7 @@ class Results:
     def _summarise(self, label: str) -> dict[str, Any]:
         runs = self.runs[label]
         returns, steps = self.curves(label, "return"), self.curves(label, "steps")
-        window, other = runs[0].settings["window"], self.reference(label)
+        window, other = runs[0].settings["window"], self.beside(label, REFERENCE)
 
         def run_means(name: str) -> list[float | None]:
             return [row.mean() if len(row) else None for row in self.curves(label, name)]
@@ -124,12 +122,16 @@ class Results:
         def reached_at(level: float | None, over: int) -> list[int | None]:
             return [statistics.first_reaching(row, level, over) for row in returns]
 
+        against = self.beside(label, self.config.get("against"))
         gain = gain_at_equal_steps = share = None
         if other and (differences := self.differences(label, other)):
             gain, share = estimate(differences), float(np.mean(np.array(differences) > 0))
             gain_at_equal_steps = estimate(self.differences(label, other, equal_steps=True))
         return {
             "final_return": estimate(list(map(final_return, returns, steps))),
+            "mean_return": estimate([each.mean() for each in returns]),
+            **self.evaluations.get(label, {}),
+            "difference_from_against": against and estimate(self.differences(label, against)),
             "difference_from_vanilla": gain,
             "difference_at_equal_steps": gain_at_equal_steps,
             "share_beating_vanilla": share,
@@ -149,6 +151,25 @@ class Results:
                 for probes in zip_longest(*(run.probes for run in runs), fillvalue=dict[str, Any]())
             ],
         }
+
+
+Sweep = dict[Any, Results]  # by the swept value; a method that diverged there is missing
+
+
+def swept(results: Results, method: str, key: str) -> Estimate:
+    return results.summary[method][key] if method in results.runs else estimate([])
+
+
+def evaluation(returns: np.ndarray) -> dict[str, Estimate]:
+    """From returns [seed, sampled or greedy, episode]. A lone seed's interval is its episodes'."""
+    found = {}
+    for key, each in zip(
+        ("eval_return", "eval_return_greedy"), returns.swapaxes(0, 1), strict=True
+    ):
+        found[key], within = estimate(each.mean(axis=1)), estimate(each[0])
+        if len(each) == 1:
+            found[key] |= {"low": within["low"], "high": within["high"]}
+    return found
 
 
 def variance_ratio(run: Run) -> float | None:

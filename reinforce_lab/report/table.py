@@ -6,22 +6,20 @@ from operator import add
 
 import numpy as np
 
+from reinforce_lab.measure.run import REFERENCE
 from reinforce_lab.measure.statistics import Estimate, estimate
 from reinforce_lab.notes import plural
 from reinforce_lab.report.summary import Audit, Results
+from reinforce_lab.settings import flag
 
 MISSING = "-"
 Columns = dict[str, list[str]]  # each heading, and the cells below it
-TEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {
-    "÷": "$\\div$",
-    "[": "{[}",
-    "*": "{*}",
-}  # these two, after a \\
+TEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {"÷": r"$\div$"}
+TEX |= {"[": "{[}", "*": "{*}"}  # after a row's \\ these would open an argument
 NAMED = "backslash", "asciitilde", "asciicircum", "less", "greater", "bar"
 TEX |= {sign: rf"\text{name}{{}}" for sign, name in zip("\\~^<>|", NAMED, strict=True)}
-
-
 NOTES = {
+    "greedy": "Sampling and greedy: the trained policy's mean return on fresh episodes.",
     "solved": "Solved: at some time, 100 episodes in a row averaged the task's threshold.",
     "variance ratio": "Variance ratio: with the baseline ÷ without it, on the same episodes, while "
     "the policy improves.",
@@ -50,20 +48,24 @@ def column(estimates: list[Estimate]) -> list[str]:
 
 
 def columns_of(results: Results) -> Columns:
-    summaries = list(results.summary.values())
+    summaries, tuned = list(results.summary.values()), results.config.get("tuned")
+
+    def cells(key: str, **hidden: None) -> list[str]:
+        return column([each.get(key, estimate([])) | hidden for each in summaries])
+
+    solved = [f"{sum(map(bool, x['solved_at']))}/{len(x['solved_at'])}" for x in summaries]
+    solvable = [runs[0].reward_threshold is not None for runs in results.runs.values()]
     marks = ["*" * each["rescales"] for each in summaries]
-    ratios = column([each["variance_ratio"] for each in summaries])
     columns = {
         "method": list(results.runs),
-        results.final_label: column([each["final_return"] for each in summaries]),
-        "solved": [
-            f"{sum(map(bool, each['solved_at']))}/{len(runs)}"
-            if runs[0].reward_threshold is not None
-            else MISSING
-            for each, runs in zip(summaries, results.runs.values(), strict=True)
-        ],
-        "drawdown": column([each["drawdown"] | {"low": None} for each in summaries]),
-        "variance ratio": list(map(add, ratios, marks)),
+        **({flag(tuned["name"]): list(map(str, tuned["values"].values()))} if tuned else {}),
+        results.final_label: cells("final_return"),
+        "all episodes": cells("mean_return"),
+        "sampling": cells("eval_return"),
+        "greedy": cells("eval_return_greedy"),
+        "solved": [text if can else MISSING for text, can in zip(solved, solvable, strict=True)],
+        "drawdown": cells("drawdown", low=None),
+        "variance ratio": list(map(add, cells("variance_ratio"), marks)),
     }
     return {heading: cells for heading, cells in columns.items() if set(cells) != {MISSING}}
 
@@ -119,8 +121,16 @@ def contents(results: Results) -> tuple[str, Columns, list[str], list[str]]:
                 "so there was nothing to learn from."
             )
     for label in results.runs:
-        for other in filter(None, [results.reference(label), results.earlier.get(label)]):
+        others = [results.beside(label, x) for x in (REFERENCE, results.config.get("against"))]
+        for other in filter(None, dict.fromkeys([*others, results.earlier.get(label)])):
             verdicts += verdict(results, label, other)
+    if tuned := results.config.get("tuned"):
+        verdicts.append(f"Each method has its best {flag(tuned['name'])}, chosen on other seeds.")
+        edge = "its best value lies at the edge of the grid, so a better one may lie beyond."
+        verdicts += [f"{method}: {edge}" for method in tuned["at_edge"]]
+    elif verdicts and "methods" in results.config:
+        rate = f"This holds at one learning rate, {results.setting('lr')}."
+        verdicts.append(f"{rate} To give each method its own, use --sweep lr V1 V2 ... --tune.")
     if (target := results.config.get("target_return")) is not None:
         verdicts += [
             target_line(k, target, each["target_at"]) for k, each in results.summary.items()

@@ -13,7 +13,7 @@ import numpy as np
 from reinforce_lab.measure.run import Run
 from reinforce_lab.report import figures, table
 from reinforce_lab.report.loading import FORMAT
-from reinforce_lab.report.summary import Audit, Results
+from reinforce_lab.report.summary import Audit, Results, Sweep, swept
 from reinforce_lab.store.identity import versions
 
 FIGURES = {
@@ -63,6 +63,8 @@ def reports_on(results: Results | Audit, folder: Path) -> Reports:
             **drawn(folder / "reinforce_baseline_mechanism", figures.mechanism, results),
             folder / "audit.json": partial(write_json, results.config, content),
         }
+    if not results.runs:
+        return {}
     summary = {"reward_threshold": results.reward_threshold, "methods": results.summary}
     return shared_reports(results, folder) | {
         folder / "episodes.csv": partial(write_episodes, results),
@@ -70,11 +72,11 @@ def reports_on(results: Results | Audit, folder: Path) -> Reports:
     }
 
 
-def sweep_reports(name: str, sweep: list[Results], folder: Path) -> Reports:
+def sweep_reports(name: str, sweep: Sweep, methods: Sequence[str], folder: Path) -> Reports:
     rows = [
-        [results.config[name], method, *map(summary["final_return"].get, ("mean", "low", "high"))]
-        for results in sweep
-        for method, summary in results.summary.items()
+        [value, method, *map(swept(results, method, "final_return").get, ("mean", "low", "high"))]
+        for value, results in sweep.items()
+        for method in methods
     ]
     header = "value", "method", "mean", "low", "high"
     return {

@@ -16,7 +16,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reinforce_lab.errors import is_users_code
+from reinforce_lab.errors import Diverged, is_users_code
 from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Algorithm, Run
 from reinforce_lab.measure.trained import reopened
@@ -78,6 +78,7 @@ class Job:
     code: str
     folder: Path  # the output folder
     memory: float  # the most bytes that it can need
+    may_diverge: bool = False  # and then it has no file
 
     def __str__(self) -> str:
         return f"{self.method}, seed {self.seed}"
@@ -103,11 +104,16 @@ class Job:
         results = digest(*numbers, run.probes, [episode.rewards for episode in played])
         return self.folder / "runs" / f"{self.stem}{results[:8]}.pt"
 
-    def train(self, advance: Callable[[int], object]) -> tuple[Path, str]:
+    def train(self, advance: Callable[[int], object]) -> tuple[Path | None, str]:
         """Its file and its note."""
-        run = self.algorithm.train(
-            self.settings, self.method, self.seed, lambda recorder: advance(len(recorder.batch))
-        )
+        try:
+            run = self.algorithm.train(
+                self.settings, self.method, self.seed, lambda x: advance(len(x.batch))
+            )
+        except Diverged as error:
+            if not self.may_diverge:
+                raise
+            return None, f"Training diverged in {self.folder}: {error}"
         save_run(replace(run, code=self.code), path := self.path_of(run))
         return path, run.note
 

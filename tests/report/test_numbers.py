@@ -67,6 +67,7 @@ def test_the_summary(results):
     per_seed = {k: v["per_seed"] for k, v in baseline.items() if isinstance(v, dict)}
     assert per_seed == {
         "final_return": [10, 5],
+        "mean_return": [10, 5],
         "difference_from_vanilla": [6, -1],
         "difference_at_equal_steps": [5 - 4, 5 - 4],  # within 40 steps, and within 20
         "variance_ratio": [0.2, 0.3],
@@ -95,8 +96,8 @@ def test_the_table_and_its_verdicts(results):
     lines = table.report(results).splitlines()
     assert lines[0] == "CartPole-v1, 4 episodes, 2 seeds"
     assert [re.split(r"\s{2,}", line) for line in lines[3:5]] == [
-        ["vanilla", "5 [-7.71, 17.7]", "2", "-"],
-        ["baseline", "7.5 [-24.3, 39.3]", "2", "0.25 [0.0197, 3.17]"],
+        ["vanilla", *["5 [-7.71, 17.7]"] * 2, "2", "-"],
+        ["baseline", *["7.5 [-24.3, 39.3]"] * 2, "2", "0.25 [0.0197, 3.17]"],
     ]
     assert lines[8:] == [
         "baseline - vanilla, paired by seed: +2.5 [-42.0, +47.0]: "
@@ -218,15 +219,15 @@ def test_the_scene_marks_the_largest_advantages(results):
 
 def test_the_sweep_figures_keep_a_bar_that_crosses_zero_on_the_log_axis(results):
     other = Results({"vanilla": results.runs["baseline"], "baseline": results.runs["vanilla"]})
-    results.config["lr"], other.config["lr"] = 0.5, 0.1
-    final, falls, noise = figures.sweep("lr", [results, other]).axes
+    sweep = {0.5: results, 0.1: other}
+    final, falls, noise = figures.sweep("lr", sweep).axes
     assert [label.get_text() for label in final.get_xticklabels()] == ["0.1", "0.5"]
     for axes, first in (final, [10, 5]), (falls, [0, 4]), (noise, [4, 6]):
         assert axes.collections[0].get_offsets()[:, 1].tolist() == first
     bar = noise.get_lines()[0]
     assert bar.get_ydata() == approx([5 - T_OF_TWO, 5 + T_OF_TWO], abs=1e-3)
     assert np.isfinite(noise.transData.transform(bar.get_xydata())).all()
-    assert drawn(figures.sweep_curves("lr", [results, other]).axes[0], "vanilla")[1][-1] == 9
+    assert drawn(figures.sweep_curves("lr", sweep).axes[0], "vanilla")[1][-1] == 9
 
 
 def test_the_audits_table_and_figures():

@@ -1,6 +1,8 @@
 """The code in the docs runs, and does what they say."""
 
 import re
+import subprocess
+import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -134,6 +136,20 @@ def test_the_references_program_runs(drawing_experiment):
     drawing_experiment()
     exec(blocks("docs/reference.md")["From Python"], {})
     assert Path("mine.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_an_exported_policy_runs_with_torch_alone(script, experiment, monkeypatch):
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
+    experiment()
+    exec(blocks("docs/reference.md")["Exporting a policy"], {})
+    states = [[0, 0, angle, angle] for angle in (-9.0, -0.1, 0.1, 9.0)]
+    program = (
+        "import sys, torch; act = torch.export.load('policy.pt2').module();"
+        f"print([act(torch.tensor([x])).item() for x in {states}], 'gymnasium' in sys.modules)"
+    )
+    act = script.agent(load_results("output").runs["baseline"][0])
+    printed = subprocess.check_output([sys.executable, "-I", "-c", program], text=True)
+    assert printed == f"{list(map(act, states))} False\n"
 
 
 def test_the_reference_has_every_flag():

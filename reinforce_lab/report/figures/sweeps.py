@@ -2,65 +2,60 @@
 
 import math
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from reinforce_lab.report.figures import parts
-from reinforce_lab.report.summary import Results
+from reinforce_lab.report.summary import Results, Sweep, swept
 from reinforce_lab.settings import flag
 
 
-def in_order(name: str, experiments: list[Results]) -> list[Results]:
-    numeric = all(isinstance(each.config[name], int | float) for each in experiments)
-    return sorted(experiments, key=lambda each: each.config[name]) if numeric else experiments
+def in_order(experiments: Sweep) -> tuple[Sweep, Results]:
+    """Also one of them in which as few methods diverged as can be."""
+    numeric = all(isinstance(value, int | float) for value in experiments)
+    fullest = max(experiments.values(), key=lambda each: len(each.runs))
+    return dict(sorted(experiments.items())) if numeric else experiments, fullest
 
 
-def sweep(name: str, experiments: list[Results]) -> Figure:
-    experiments = in_order(name, experiments)
-    caption = (
-        "Small dots: seeds. Large: their mean. Bars: its 95% interval, as far as the axis goes."
-    )
-    figure = parts.page(parts.titled(experiments[0], f"the effect of {flag(name)}"), caption)
-    final = " / ".join(dict.fromkeys(each.final_label for each in experiments))
+def sweep(name: str, experiments: Sweep) -> Figure:
+    experiments, fullest = in_order(experiments)
+    caption = "Small dots: seeds. Large: their mean. Bars: its 95% interval. A gap: it diverged."
+    figure = parts.page(parts.titled(fullest, f"the effect of {flag(name)}"), caption)
     labels = {
-        "final_return": final.capitalize(),
+        "final_return": fullest.final_label.capitalize(),
         "drawdown": "Drawdown of the moving average",
         "grad_variance": "Gradient variance, run average",
     }
-    colours = parts.colours_of(experiments[0])
-    offsets = parts.spread_out(len(colours), 0.75)
-    for axes, (key, label) in zip(figure.subplots(1, 3), labels.items(), strict=True):
-        drawn = []
-        for offset, (method, colour) in zip(offsets, colours.items(), strict=True):
-            for index, results in enumerate(experiments):
-                estimate = results.summary[method][key]
-                mean = parts.dots(axes, index + offset, estimate, colour, 0.45 / len(colours))
-                drawn.append(estimate["per_seed"])
-            parts.named(mean, method)
-        if key == "grad_variance":
-            parts.log_scale(axes, drawn, "No variance to show.")
-        axes.set(xlabel=flag(name), ylabel=label, xlim=(-0.5, len(experiments) - 0.5))
-        values = [parts.as_text(str(each.config[name])) for each in experiments]
-        axes.set_xticks(range(len(values)), values, rotation=45 if len(values) > 5 else 0)
+    colours, values = parts.colours_of(fullest), [parts.as_text(str(x)) for x in experiments]
+    for axes, key in zip(figure.subplots(1, 3, width_ratios=[2, 1, 1]), labels, strict=True):
+        for offset, method in zip(parts.spread_out(len(colours), 0.5), colours, strict=True):
+            estimates = [swept(each, method, key) for each in experiments.values()]
+            places, means = np.arange(len(values)) + offset, [x["mean"] for x in estimates]
+            for place, estimate in zip(places, estimates, strict=True):
+                parts.dots(axes, place, estimate, colours[method], 0.3 / len(colours))
+            parts.named(axes.plot(places, np.array(means, float), color=colours[method]), method)
+        axes.set(xlabel=flag(name), ylabel=labels[key], xlim=(-0.5, len(values) - 0.5))
+        axes.set_xticks(range(len(values)), values, rotation=45 * (len(values) > 3))
+    seeds = [np.asarray(each.get_offsets())[:, 1] for each in axes.collections]
+    parts.log_scale(axes, seeds, "No variance to show.")
     parts.legend(figure, axes)
     return figure
 
 
-def sweep_curves(name: str, experiments: list[Results]) -> Figure:
-    experiments = in_order(name, experiments)
+def sweep_curves(name: str, experiments: Sweep) -> Figure:
+    experiments, fullest = in_order(experiments)
     columns = min(len(experiments), 4 if len(experiments) > 6 or len(experiments) == 4 else 3)
     rows = math.ceil(len(experiments) / columns)
-    title = parts.titled(experiments[0], f"return during training, by {flag(name)}")
-    caption = (
-        "Moving averages. Thick: the mean over seeds. Thin, for up to four methods: the seeds."
-    )
+    title = parts.titled(fullest, f"return during training, by {flag(name)}")
+    caption = "Moving averages. Thick: the mean over seeds. Thin: the seeds."
     figure = parts.page(title, caption, height=0.3 + 0.7 * rows)
-    grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
-    for axes, results in zip(grid.flat, experiments, strict=False):
+    for place, (value, results) in enumerate(experiments.items()):
+        first = figure.axes[0] if place else None
+        axes = figure.add_subplot(rows, columns, place + 1, sharey=first)
         parts.over_seeds(axes, results, parts.learning_curve)
-        axes.set_title(parts.as_text(f"{flag(name)} {results.config[name]}"), fontsize="medium")
-    for axes in grid.flat[len(experiments) :]:
-        axes.remove()
-    for axes in grid[:, 0]:
-        axes.set_ylabel("Return (undiscounted)")
-    parts.legend(figure, grid[0, 0])
+        label = f"{flag(name)} {value}" + ": diverged" * (not results.runs)
+        axes.set_title(parts.as_text(label), fontsize="medium")
+        axes.set_ylabel("Return (undiscounted)" * (place % columns == 0))
+        if results is fullest:
+            parts.legend(figure, axes)
     return figure
