@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Annotated
 
 from reinforce_lab.command import replays
-from reinforce_lab.command.flags import Shared, run_command
+from reinforce_lab.command.flags import Shared, paths, run_command
 from reinforce_lab.command.planning import obtain, plan_run, worker_count
 from reinforce_lab.command.workers import run_all
 from reinforce_lab.errors import BadInput
@@ -16,7 +16,7 @@ from reinforce_lab.measure.run import Algorithm, Run
 from reinforce_lab.notes import plural
 from reinforce_lab.report.colours import colours
 from reinforce_lab.settings import SEEDS, Range
-from reinforce_lab.store.files import home, staged, writing_to
+from reinforce_lab.store.files import staged, writing_to
 from reinforce_lab.store.run_files import load_run
 from reinforce_with_baseline import Settings, algorithm
 
@@ -37,27 +37,27 @@ class Options(Shared):
 def render(script: Algorithm, settings: Settings, options: Options) -> None:
     folder = options.output_dir
     if options.policy is not None:
-        players = saved_players(script, settings, [home(path) for path in options.policy])
+        players = saved_players(script, settings, paths(options.policy))
         with writing_to([folder]):
             return show(script, players, options)
     # The very runs that the experiment gets for this seed, reused where it has saved them.
     jobs = [plan_run(script, settings, method, folder) for method in options.methods]
     replays.check_renderer(script, jobs[0].settings)
-    with writing_to([folder, folder / "runs"]):
+    with writing_to([folder]):
         jobs = [replace(job, seed=options.seed or 0) for job in jobs]
-        paths = obtain(jobs, options.workers, True, False, lambda: None)
-        show(script, [(job.method, load_run(paths[job])) for job in jobs], options)
+        files = obtain(jobs, options.workers, True, False, lambda: None)
+        show(script, [(job.method, load_run(files[job])) for job in jobs], options)
 
 
-def saved_players(script: Algorithm, settings: Settings, paths: list[Path]) -> Players:
-    if not (runs := [replays.load_policy(script, path, settings) for path in paths]):
+def saved_players(script: Algorithm, settings: Settings, files: list[Path]) -> Players:
+    if not (runs := [replays.load_policy(script, path, settings) for path in files]):
         raise BadInput("--policy needs at least one run file")
     if len(tasks := {run.settings["env"].rpartition(":")[2] for run in runs}) > 1:
         raise BadInput(f"--policy: cannot compare {' with '.join(sorted(tasks))}")
     methods = [run.method for run in runs]
     return [
         (path.stem if methods.count(run.method) > 1 else run.method, run)
-        for path, run in zip(paths, runs, strict=True)
+        for path, run in zip(files, runs, strict=True)
     ]
 
 

@@ -100,14 +100,21 @@ def plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
-    if isinstance(value, tuple | list):
-        return (tuple if isinstance(value, tuple) else list)(map(plain, value))
-    return value if isinstance(value, str | int | float | NoneType) else str(value)
+    for kind in tuple, list, set:
+        if isinstance(value, kind):
+            return kind(map(plain, value))
+    return value if isinstance(value, str | bytes | int | float | complex | None) else str(value)
 
 
 def as_json(value: Any) -> Any:
-    """As JSON gives it back. An infinity, which JSON lacks, becomes text."""
-    return json.loads(json.dumps(plain(value)), parse_constant=str)
+    """As JSON gives it back. What JSON lacks, such as a set or an infinity, becomes text."""
+    if isinstance(value := plain(value), dict):
+        return {key if isinstance(key, str) else repr(key): as_json(value[key]) for key in value}
+    if isinstance(value, tuple | list):
+        return list(map(as_json, value))
+    if isinstance(value, set):
+        return "{" + ", ".join(sorted(map(repr, value))) + "}"
+    return json.loads(json.dumps(value, default=repr), parse_constant=str)
 
 
 def restore(hint: Any, value: Any) -> Any:

@@ -430,3 +430,9 @@ class Ragged(Count):
 
 
 gym.register("Scaled-v0", lambda: gym.wrappers.NormalizeReward(Shift()), max_episode_steps=5)
+
+
+@registered
+class Takes(Count):
+    def __init__(self, anything):
+        super().__init__()

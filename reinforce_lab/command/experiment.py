@@ -1,6 +1,7 @@
 """The experiment command: plan the runs, get them, and report. Or audit, or compare."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from importlib import import_module
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from tyro.conf import arg
 
-from reinforce_lab.command.flags import Shared, read_sweep, run_command, spelled, words
+from reinforce_lab.command.flags import Shared, paths, read_sweep, run_command, spelled, words
 from reinforce_lab.command.planning import obtain, plan_run, worker_count
 from reinforce_lab.command.workers import run_all
 from reinforce_lab.errors import BadInput, RunFailed
@@ -93,9 +94,7 @@ def run(algorithm: Algorithm, settings: Any, options: Options) -> None:
         raise BadInput("--tune needs a --sweep of a setting, as in: --sweep lr 5e-4 1e-3 2e-3")
     experiments = [variant(algorithm, settings, options, name, values, x) for x in values]
     check_reports(sum(job.settings.episodes for each in experiments for job in each.jobs))
-    folders = [options.output_dir, *(each.folder for each in experiments)]
-    with_runs = [] if options.audit else folders[not options.tune :]
-    with writing_to(folders + [folder / "runs" for folder in with_runs]):
+    with writing_to([options.output_dir, *(each.folder for each in experiments)]):
         found: list = (audit if options.audit else train)(experiments, options)
         sweep = dict(zip(plain(values), found, strict=True))
         reports, tables = dict[Path, Callable](), []
@@ -158,18 +157,19 @@ def best_value(sweep: Sweep, method: str) -> Any:
 
 def train(experiments: list[Experiment], options: Options) -> list[Results]:
     jobs = [job for each in experiments for job in each.jobs]
-    if not (paths := obtain(jobs, options.workers, options.resume, options.resume, writing)):
+    if not (saved := obtain(jobs, options.workers, options.resume, options.resume, writing)):
         raise RunFailed("training diverged at every value of the sweep")
     found = []
     for each in experiments:
-        diverged = {job.method for job in each.jobs if job not in paths}
+        diverged = {job.method for job in each.jobs if job not in saved}
         methods = [method for method in options.methods if method not in diverged]
         found.append(results := Results({}, each.config | {"methods": methods}))
         for method in methods:
-            files = [paths[job] for job in each.jobs if job.method == method]
+            files = [saved[job] for job in each.jobs if job.method == method]
             # From the files even after training, so that resuming cannot change a byte. And
             # without the weights, which a thousand runs would fill the memory with.
             results.runs[method] = [replace(load_run(x), policy={}, baseline={}) for x in files]
+            results.files[method] = [path.name for path in files]
             if episodes := each.config["eval_episodes"]:
                 work = partial(evaluate_file, jobs[0].algorithm, episodes)
                 played = run_all(
@@ -205,14 +205,16 @@ def compare(algorithm: Algorithm, settings: Any, options: Options) -> None:
         raise BadInput("--compare takes none of --sweep, --tune, --audit and --eval-episodes")
     if (settings, options.methods) != (algorithm.settings_type(), Options.methods):
         say("Ignoring the flags for training: --compare shows runs as they were trained.")
-    results, differences = load_together(options.compare or ())
+    results, differences = load_together(paths(options.compare or ()))
     methods = [runs[0].method for runs in results.runs.values()]
     if (against := options.against and spelled(options.against, methods)) not in (None, *methods):
         raise BadInput(f"--against: none of these folders holds {against}")
     results.config |= {"target_return": options.target_return, "against": against}
-    if (options.output_dir / "summary.json").exists():  # it holds an experiment's own reports
-        options.output_dir /= "comparison"
-    with writing_to([options.output_dir]):
+    with ExitStack() as locks:
+        locks.enter_context(writing_to([options.output_dir]))
+        if (options.output_dir / "summary.json").exists():  # it holds an experiment's own reports
+            options.output_dir /= "comparison"
+            locks.enter_context(writing_to([options.output_dir]))
         reports = writing().shared_reports(results, options.output_dir)
         publish(reports, [table.report(results), differences], options)
 
@@ -226,5 +228,6 @@ def publish(reports: dict[Path, Callable], tables: list[str], options: Options) 
     with staged(options.output_dir, reports) as temporary:
         wanted = [(reports[x], temporary[x]) for x in reports if x.suffix[1:] not in unwanted]
         run_all(writing().write, wanted, worker_count(options.workers))
-    written = (x if x.parent == options.output_dir else x.parent for x in reports if x.exists())
+    shown = (options.output_dir, writing().EARLIER)
+    written = (x if {x.parent, x.name} & {*shown} else x.parent for x in reports if x.exists())
     print(*tables, "\n  ".join(["Wrote", *map(str, dict.fromkeys(written))]), sep="\n\n")

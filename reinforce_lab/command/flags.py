@@ -83,6 +83,12 @@ def words(typed: Iterable[str]) -> list[str]:
     return re.findall(r"[^\s,]+", " ".join(typed))
 
 
+def paths(typed: Iterable[Path]) -> list[Path]:
+    """A comma separates two of them, unless it is part of a name that exists."""
+    names = (x for each in typed for x in ([each] if home(each).exists() else str(each).split(",")))
+    return [home(name) for name in names if name]
+
+
 def plain_word(word: str) -> str:
     return word.lower().replace("_", "-").replace("ised", "ized")
 
@@ -123,8 +129,8 @@ def read_kwargs(typed: Iterable[str]) -> dict[str, Any]:
 
 def literal(text: str) -> Any:
     try:
-        return WORDS[text.lower()] if text.lower() in WORDS else ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+        return WORDS[text.lower()] if text.lower() in WORDS else plain(ast.literal_eval(text))
+    except (ValueError, SyntaxError, TypeError):
         return text
 
 

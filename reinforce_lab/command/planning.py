@@ -26,8 +26,9 @@ def plan_run(
     algorithm.check_batch(method, settings)
     settings = replace(settings, env=find_id(settings.env))
     with algorithm.make_env(settings, 0) as env:
-        task, code = Task.of(env), code_digest(algorithm, [method], settings.env, env)
-    memory = bytes_needed(settings, task, audited)
+        task, code = Task.of(env), code_digest(algorithm, method, settings.env, env)
+    fixed, per_step = bytes_needed(settings, task, audited)
+    memory = fixed + per_step * settings.batch_episodes * task.step_limit  # at worst
     if not (limit := time_limit(settings)):
         say_once(
             f"{task.name} has no time limit, so episodes end after {task.step_limit} steps. "

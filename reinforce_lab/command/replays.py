@@ -134,6 +134,7 @@ def film(algorithm: Algorithm, options: Any, player: tuple[str, Run], _: Callabl
         assert isinstance(camera, Camera)
         while len(replays) < options.replays:
             batch.append(algorithm.play_episode(env, actor))
+            del batch[settings.batch_episodes :]  # the strip draws on the first batch alone
             replays.append(camera.replay())
             camera.longest_side = max(
                 panels.tiles(camera.frames[0].picture.size, options.replays)[1]

@@ -1,4 +1,4 @@
-"""How much memory a run can need, so that one which would not fit is refused at once."""
+"""How much memory a run holds, so that one which would not fit is refused before it tries."""
 
 import math
 from typing import Any
@@ -9,26 +9,28 @@ from reinforce_lab.play.spaces import Task
 BUDGET = 5e9  # bytes for all workers together, besides the libraries
 
 
-def bytes_needed(settings: Any, task: Task, audited_methods: int = 0) -> float:
-    """At worst, for the stock networks, with every episode as long as it may be."""
+def bytes_needed(settings: Any, task: Task, audited_methods: int = 0) -> tuple[float, float]:
+    """For the stock networks: at all times, and for each step of a batch that is really played."""
     widths, critics = (settings.hidden, settings.value_hidden), max(audited_methods, 1)
     policy, critic = ((x + 1) * (task.state_size + x + task.action_size + 2) for x in widths)
     updates = math.ceil(settings.episodes / settings.batch_episodes)
     gradients = 2 * min(max(settings.window + 1, settings.probe_episodes), updates)
-    per_step = 400 + 4 * (9 * sum(widths) + 34 * critics * task.state_size + 12 * task.action_size)
-    steps = min(settings.batch_episodes, settings.episodes) * task.step_limit
     needs = {
         "--probe-episodes, --window and --hidden": 4 * policy * gradients,
-        "--batch-episodes, --max-episode-steps and the layers' widths": steps * per_step,
         "--hidden and --value-hidden": 64 * policy + 20 * critics * critic,
-        "--audit, --methods and --hidden": 300 * policy * audited_methods,
+        "--audit, --methods and --hidden": 150
+        * policy
+        * (audited_methods + 8 * bool(audited_methods)),
+        "--max-episode-steps": 30 * task.step_limit,  # the critic's clock
     }
     if (total := sum(needs.values())) > BUDGET:
         raise BadInput(
-            f"{max(needs, key=needs.__getitem__)}: a run could need {total / 1e9:.1f} GB of "
+            f"{max(needs, key=needs.__getitem__)}: a run would need {total / 1e9:.1f} GB of "
             f"memory, and the limit is {BUDGET / 1e9:g} GB"
         )
-    return total
+    return total, 400 + 4 * (
+        9 * sum(widths) + 20 * critics * task.state_size + 12 * task.action_size
+    )
 
 
 def check_reports(episodes: int) -> None:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from reinforce_lab.errors import Diverged, RunFailed, failures_at
-from reinforce_lab.measure.memory import bytes_needed
+from reinforce_lab.measure.memory import BUDGET, bytes_needed
 from reinforce_lab.measure.probe import Probe, probed_batches, rescales
 from reinforce_lab.measure.run import CURVES, REFERENCE, Algorithm, Run, as_arrays
 from reinforce_lab.measure.scene import Scene
@@ -68,7 +68,8 @@ class Recorder:
         return f"{self.method}, seed {self.seed}, {when}"
 
     def watch(self, env: FlatEnv, actor: Actor, baseline: nn.Module) -> None:
-        bytes_needed(self.settings, env.task)
+        fixed, per_step = bytes_needed(self.settings, env.task)
+        env.room = self.room = (BUDGET - fixed) // per_step
         self.env, self.actor, self.policy, self.baseline = env, actor, actor.policy, baseline
         self.vanilla = self.algorithm.method(REFERENCE)(env.task, self.settings)
         self.scene = Scene(env, self.policy, baseline, self.estimator(baseline))
@@ -117,6 +118,7 @@ class Recorder:
             curve += [math.nan] * (len(curves["loss"]) - len(curve))  # where it was left out
             curve.append(torch.as_tensor(value, dtype=torch.float64).item())
         self._append(update_episode=len(curves["return"]), loss=loss)
+        self.env.room = self.room
         self.scene.consider(batch, estimate, len(curves["return"]))
 
     def _append(self, **values: float) -> None:

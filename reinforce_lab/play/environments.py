@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
@@ -15,6 +15,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
 
 from reinforce_lab.errors import BadInput, Diverged, RunFailed, describe, passed_through_users_code
 from reinforce_lab.play.randomness import import_alike, module_name, seed_globals
+from reinforce_lab.settings import Range, check_value
 
 OLD_GYM = "the environment uses the old Gym interface: Gymnasium's"
 SEQUENCES = tuple, list
@@ -57,6 +58,8 @@ def time_limit(settings: Any) -> int | None:
     """The user's, or else the one that the environment was registered with."""
     spec = gym.registry[find_id(settings.env).rpartition(":")[2]]
     typed = settings.max_episode_steps or settings.env_kwargs.get("max_episode_steps")
+    typed = int(typed) if isinstance(typed, float) and typed.is_integer() else typed
+    check_value("env-kwargs max-episode-steps", typed, Annotated[int, Range(1)])
     return typed or spec.max_episode_steps
 
 

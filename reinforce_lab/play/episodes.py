@@ -1,5 +1,6 @@
 """The environment as `play_episode` sees it, and the episodes that come of it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +10,17 @@ import torch
 from gymnasium.envs.classic_control import CartPoleEnv
 from torch import Tensor
 
-from reinforce_lab.errors import Diverged, RunFailed
+from reinforce_lab.errors import BadInput, Diverged, RunFailed
 from reinforce_lab.play import kernel
 from reinforce_lab.play.cartpole import QuickCartPole, is_bare_cartpole
 from reinforce_lab.play.environments import as_reward, return_recorder
 from reinforce_lab.play.randomness import Stream, seed_globals
 from reinforce_lab.play.spaces import Task, leaves
+
+TOO_LONG = (
+    "a batch has more steps than the memory limit of 5 GB allows: lower --batch-episodes, "
+    "--max-episode-steps or the layers' widths"
+)
 
 
 @dataclass
@@ -52,7 +58,7 @@ class FlatEnv(gym.Wrapper):
         self.size = self.task.state_size
         self.returns, self.stream = return_recorder(env), Stream(seed or 0, purpose)
         self.seeded, self.episodes = seed is not None, 0
-        self.steps = 0
+        self.steps, self.room = 0, math.inf  # of this episode; and how many more the memory takes
         if rollout == "auto" and type(env.unwrapped) is CartPoleEnv:
             QuickCartPole.take_over(env.unwrapped)
             if is_bare_cartpole(env):  # its states are flat and fresh already
@@ -80,6 +86,8 @@ class FlatEnv(gym.Wrapper):
     def step(self, action: Any) -> tuple:
         observation, reward, terminated, truncated, info = self.env.step(self.to_action(action))
         self.steps += 1
+        if self.steps > self.room:
+            raise BadInput(TOO_LONG)
         try:
             state = self.state_of(observation)
         except Exception:
@@ -93,6 +101,9 @@ class FlatEnv(gym.Wrapper):
         """The steps that were just played, as tensors."""
         if not len(states) == len(actions) == len(rewards) > 0:
             raise RunFailed("play_episode must keep a state, an action and a reward for each step")
+        self.room -= len(states)
+        if self.room < 0:
+            raise BadInput(TOO_LONG)
         tensors = torch.from_numpy(as_states(states)), torch.from_numpy(np.array(actions))
         return Episode(
             *tensors, list(map(float, rewards)), self.returns.score, bool(self.returns.terminated)

@@ -2,15 +2,16 @@
 
 import csv
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from reinforce_lab.errors import BadInput, describe
-from reinforce_lab.measure.run import Run, as_arrays
+from reinforce_lab.measure.run import FROM_SECOND_UPDATE, PER_EPISODE, Run, as_arrays
 from reinforce_lab.measure.variance import window_variances
 from reinforce_lab.report.summary import Results, differing
 from reinforce_lab.settings import as_json, flag
@@ -27,80 +28,105 @@ NOT_OF_A_RUN = (
     "eval_episodes",
     "tuned",
 )
+TOLERANCES = {"final_return": 1e-7, "mean_return": 1e-7, "drawdown": 1e-4, "grad_variance": 0.01}
 
 
 def load_results(folder: str | PathLike) -> Results:
-    """Open the experiment that an output folder's summary.json and episodes.csv report on.
-
-    Each run comes from its file in runs/. Without that it has no weights, sample or scene.
-    """
+    """Open the runs that a folder's summary.json names. Without their files, read episodes.csv."""
     folder = home(folder)
     try:
         summary = json.loads((folder / "summary.json").read_bytes())
         if summary["format"] > FORMAT:
             raise BadInput(f"{folder} has format {summary['format']}, from a newer release")
-        config = SETTINGS_OF_FORMAT_1 | summary["config"]
-        with (folder / "episodes.csv").open(newline="", encoding="utf-8-sig") as file:
-            tables = groupby(csv.DictReader(file), lambda row: (row["method"], row["seed"]))
-            runs = {
-                method: [
-                    from_its_file(tabled_run(summary, method, index, [*next(tables)[1]]), folder)
-                    for index in range(config["num_seeds"])
-                ]
-                for method in config["methods"]
+        config = summary["config"] = SETTINGS_OF_FORMAT_1 | summary["config"]
+        wanted = [(x, index) for x in config["methods"] for index in range(config["num_seeds"])]
+        paths = [file_of(folder, summary, *each) for each in wanted]
+        saved = any(path.exists() for path in paths)
+        runs = map(load_run, paths) if saved else from_csv(folder, summary, wanted)
+        results = Results({}, config)
+        for (method, index), run in zip(wanted, runs, strict=True):
+            if not agrees(run, summary, method, index):
+                source = "its run file" if saved else "episodes.csv"
+                raise BadInput(
+                    f"{folder}: for {method}, seed {run.seed}, {source} and summary.json disagree"
+                )
+            run.reward_threshold, reported = summary["reward_threshold"], summary["methods"][method]
+            results.runs.setdefault(method, []).append(run)
+            results.evaluations[method] = {
+                k: reported[k] for k in reported if k.startswith("eval_")
             }
+        if any(results.summary[x]["steps"] != summary["methods"][x]["steps"] for x in results.runs):
+            raise ValueError("the steps do not add up")
+        return results
+    except UnreadableRun as error:
+        raise BadInput(f"{error}. Repeat that folder's command with --resume.") from None
     except BadInput:
         raise
     except OSError as error:
         reason = f"cannot read {Path(error.filename).name} ({error.strerror})"
         raise BadInput(f"{folder} holds no finished experiment: {reason}") from None
-    except (ValueError, LookupError, TypeError, StopIteration, csv.Error) as error:
-        raise BadInput(
-            f"{folder}: summary.json or episodes.csv is damaged ({describe(error)})"
-        ) from None
-    reported = summary["methods"].items()
-    evaluations = {name: {k: x[k] for k in x if k.startswith("eval_")} for name, x in reported}
-    return Results(runs, config, evaluations=evaluations)
+    except (ValueError, LookupError, TypeError, AttributeError, csv.Error) as error:
+        reason = f"summary.json or episodes.csv is damaged ({describe(error)})"
+        raise BadInput(f"{folder}: {reason}") from None
 
 
-def tabled_run(summary: dict, method: str, index: int, rows: list[dict]) -> Run:
-    config, reported = SETTINGS_OF_FORMAT_1 | summary["config"], summary["methods"][method]
-    seed = config["seed"] + index
-    found = [(x.pop("method").lstrip("'"), int(x.pop("seed")), int(x.pop("episode"))) for x in rows]
-    if found != [(method.lstrip("'"), seed, at + 1) for at in range(len(rows))]:
-        raise ValueError(f"the episodes of {method}, seed {seed} are not all there, in order")
-    curves = {name: [float(row[name]) for row in rows if row[name]] for name in rows[0]}
-    curves["update_episode"] = [at for at, row in enumerate(rows, 1) if row["loss"]]
-    curves["loss_variance"] = window_variances(curves["loss"], config["window"])
-    settings = {name: value for name, value in config.items() if name not in NOT_OF_A_RUN}
-    if tuned := config.get("tuned"):
-        settings[tuned["name"]] = tuned["values"][method]
-        settings["value_lr"] = settings["value_lr"] or settings["lr"]
-    run = Run(method, seed, settings, as_arrays(curves), rescales=reported.get("rescales", False))
-    run.probes = [
-        x | {"variance_ratio": x["variance_ratio"]["per_seed"][index]} for x in reported["probe"]
-    ]
-    return replace(run, reward_threshold=summary["reward_threshold"])
+def agrees(run: Run, summary: dict, method: str, index: int) -> bool:
+    """The tolerances leave room for a spreadsheet's rounding."""
+    ours, stored = Results({method: [run]}).summary[method], summary["methods"][method]
+    return (run.method, run.seed) == (method, summary["config"]["seed"] + index) and all(
+        np.isclose(ours[key]["mean"] or 0, stored[key]["per_seed"][index] or 0, tolerance, 1e-9)
+        for key, tolerance in TOLERANCES.items()
+        if key in stored
+    )
 
 
-def from_its_file(tabled: Run, folder: Path) -> Run:
-    """The folder may hold many experiments' runs: this one's has its settings and its numbers."""
-
-    def fingerprint(run: Run) -> tuple:
-        return as_json(run.settings), *(run.curves[name].tolist() for name in ("return", "loss"))
-
-    for path in sorted(
-        (folder / "runs").glob(f"{safe_name(tabled.method)}_seed{tabled.seed}_*.pt")
-    ):
+def file_of(folder: Path, summary: dict, method: str, index: int) -> Path:
+    """Older summaries name no files: there, it is the one with their settings and numbers."""
+    if "run_files" in summary:
+        return folder / "runs" / Path(summary["run_files"][method][index]).name
+    pattern = f"{safe_name(method)}_seed{summary['config']['seed'] + index}_*.pt"
+    for path in sorted((folder / "runs").glob(pattern)):
         with suppress(UnreadableRun):
-            if fingerprint(run := load_run(path)) == fingerprint(tabled):
-                return replace(run, reward_threshold=tabled.reward_threshold)
-    return tabled
+            same = as_json((run := load_run(path)).settings).items() <= summary["config"].items()
+            if same and agrees(run, summary, method, index):
+                return path
+    return folder / "runs" / pattern
 
 
-def load_together(typed: Sequence[Path]) -> tuple[Results, str]:
+def from_csv(folder: Path, summary: dict, wanted: list[tuple[str, int]]) -> Iterator[Run]:
+    """These runs have no weights, sample or scene."""
+    with (folder / "episodes.csv").open(newline="", encoding="utf-8-sig") as file:
+        tables = groupby(
+            csv.DictReader(file), lambda row: (row.pop("method"), int(row.pop("seed")))
+        )
+        for (method, index), ((_, seed), table) in zip(wanted, tables, strict=True):
+            rows, reported, config = list(table), summary["methods"][method], summary["config"]
+            if [int(row.pop("episode")) for row in rows] != list(range(1, len(rows) + 1)):
+                raise ValueError(f"the episodes of {method}, seed {seed} are not in order")
+            updates = [row for row in rows if row["loss"]]
+            curves = {
+                k: [float(x[k] or "nan") for x in updates[k in FROM_SECOND_UPDATE :]]
+                for k in rows[0]
+            }
+            curves = {name: curve for name, curve in curves.items() if not np.isnan(curve).all()}
+            curves |= {name: [float(row[name]) for row in rows] for name in PER_EPISODE}
+            curves["update_episode"] = [at for at, row in enumerate(rows, 1) if row["loss"]]
+            curves["loss_variance"] = window_variances(curves["loss"], config["window"])
+            settings = {name: value for name, value in config.items() if name not in NOT_OF_A_RUN}
+            if tuned := config.get("tuned"):
+                settings[tuned["name"]] = tuned["values"][method]
+            run = Run(
+                method, seed, settings, as_arrays(curves), rescales=reported.get("rescales", False)
+            )
+            for probe in reported["probe"]:
+                run.probes.append(
+                    probe | {"variance_ratio": probe["variance_ratio"]["per_seed"][index]}
+                )
+            yield run
+
+
+def load_together(folders: Sequence[Path]) -> tuple[Results, str]:
     """All the folders' runs, labelled "folder: method", and a text on how they differ."""
-    folders = [home(each) for each in typed]
     if len(folders) < 2 or len({folder.resolve() for folder in folders}) < len(folders):
         raise BadInput("--compare needs two or more different output folders")
     names = [folder.resolve().name for folder in folders]
@@ -109,14 +135,13 @@ def load_together(typed: Sequence[Path]) -> tuple[Results, str]:
         loaded = dict(zip(names, map(load_results, folders), strict=True))
     except BadInput as error:
         raise BadInput(f"--compare: {error}") from None
-    together, first = Results({}), loaded[names[0]]
+    together, first, text = Results({}), loaded[names[0]], ""
     for name, results in loaded.items():
         for method, runs in results.runs.items():
             together.runs[label := f"{name}: {method}"] = runs
             together.evaluations[label] = results.evaluations[method]
             if name != names[0] and method in first.runs and results.task_name == first.task_name:
                 together.earlier[label] = f"{names[0]}: {method}"
-    text = ""
     for key in differing([results.config for results in loaded.values()]):
         values = (f"{name} {each.config.get(key, '(not set)')}" for name, each in loaded.items())
         text += f"\n  {flag(key)}: {'; '.join(values)}"

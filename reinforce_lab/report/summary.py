@@ -23,6 +23,7 @@ class Results:
     config: dict[str, Any] = field(default_factory=dict)
     earlier: dict[str, str] = field(default_factory=dict)  # the same method in the first folder
     evaluations: dict[str, dict[str, Estimate]] = field(default_factory=dict)  # by label and key
+    files: dict[str, list[str]] = field(default_factory=dict)  # the names of the runs' files
 
     @staticmethod
     def of(runs: "Results | Run | Iterable[Run] | Mapping[str, Any]") -> "Results":
@@ -95,12 +96,20 @@ class Results:
         other = f"{label.removesuffix(self.runs[label][0].method)}{method}"
         return other if other in self.runs and other != label else None
 
+    def shared_budget(self, label: str, other: str) -> int | None:
+        """The episodes that both were given, where that is not the same."""
+        budgets = {self.runs[each][0].settings["episodes"] for each in (label, other)}
+        return min(budgets) if len(budgets) > 1 else None
+
     def differences(self, label: str, other: str, equal_steps: bool = False) -> list[float]:
         """In final return, for each seed that both have."""
         theirs, differences = {run.seed: run for run in self.runs[other]}, []
+        episodes = None if equal_steps else self.shared_budget(label, other)
         for pair in ((run, theirs[run.seed]) for run in self.runs[label] if run.seed in theirs):
-            budget = min(run.curves["steps"].sum() for run in pair) if equal_steps else math.inf
-            a, b = (final_return(x.curves["return"], x.curves["steps"], budget) for x in pair)
+            steps = min(run.curves["steps"].sum() for run in pair) if equal_steps else math.inf
+            a, b = (
+                final_return(x.curves["return"][:episodes], x.curves["steps"], steps) for x in pair
+            )
             differences.append(a - b)
         return differences
 

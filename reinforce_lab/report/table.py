@@ -87,11 +87,13 @@ def verdict(results: Results, label: str, other: str) -> list[str]:
         return []
     wins = f"{sum(each > 0 for each in differences)}/{len(differences)}"
     equally_long = len({len(x) for k in (label, other) for x in results.curves(k, "return")}) == 1
+    budget = results.shared_budget(label, other)
+    at = f" at {plural(budget, 'episode')}" if budget else ""
     at_equal_steps = estimate(results.differences(label, other, equal_steps=True))
     return [
-        f"{label} - {other}, paired by seed: {conclusion(label, estimate(differences))}",
+        f"{label} - {other}, paired by seed{at}: {conclusion(label, estimate(differences))}",
         f"  At equal steps: {conclusion(label, at_equal_steps)}",
-        f"  {'At equal episodes' if equally_long else 'At the end'} it is ahead on {wins} seeds.",
+        f"  At {'equal episodes' if equally_long or at else 'the end'} it is ahead on {wins} seeds.",
     ]
 
 

@@ -14,6 +14,7 @@ from reinforce_lab.measure.run import Run
 from reinforce_lab.report import figures, table
 from reinforce_lab.report.loading import FORMAT
 from reinforce_lab.report.summary import Audit, Results, Sweep, swept
+from reinforce_lab.store.files import safe_name
 from reinforce_lab.store.identity import versions
 
 FIGURES = {
@@ -36,6 +37,7 @@ STYLE: Any = {
     "pdf.fonttype": 42,  # journals refuse Type 3
     "svg.hashsalt": "same ids every time",
 }
+EARLIER, EARLIER_NOTE = "EARLIER_SWEEP.txt", "This folder is not part of the latest sweep.\n"
 UNDATED: Any = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 Reports = dict[Path, Callable[[Path], object]]  # each file, and what writes it to a given path
 
@@ -65,7 +67,8 @@ def reports_on(results: Results | Audit, folder: Path) -> Reports:
         }
     if not results.runs:
         return {}
-    summary = {"reward_threshold": results.reward_threshold, "methods": results.summary}
+    summary: dict = {"reward_threshold": results.reward_threshold, "methods": results.summary}
+    summary["run_files"] = results.files
     return shared_reports(results, folder) | {
         folder / "episodes.csv": partial(write_episodes, results),
         folder / "summary.json": partial(write_json, results.config, summary),
@@ -78,8 +81,16 @@ def sweep_reports(name: str, sweep: Sweep, methods: Sequence[str], folder: Path)
         for value, results in sweep.items()
         for method in methods
     ]
+    # An earlier sweep's folders keep all that they hold, and get a note. This sweep's lose theirs.
+    ours = {safe_name(str(value)) for value, results in sweep.items() if results.runs}
+    notes: Reports = {
+        each / EARLIER: partial(write_text, EARLIER_NOTE)
+        if each.name not in ours
+        else write_nothing
+        for each in (path.parent for path in folder.glob(f"sweep_{name}/*/runs"))
+    }
     header = "value", "method", "mean", "low", "high"
-    return {
+    return notes | {
         **drawn(folder / f"sweep_{name}", figures.sweep, name, sweep),
         **drawn(folder / f"sweep_{name}_curves", figures.sweep_curves, name, sweep),
         folder / f"sweep_{name}.csv": partial(write_csv, header, rows),
@@ -94,6 +105,10 @@ def write_figure(draw: Callable, data: tuple, path: Path) -> None:
     with matplotlib.rc_context(STYLE):
         if figure := draw(*data):
             figure.savefig(path, metadata=UNDATED.get(path.suffix))
+
+
+def write_nothing(_: Path) -> None:
+    """So the file is removed."""
 
 
 def write_text(text: str, path: Path) -> None:

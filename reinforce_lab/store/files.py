@@ -5,12 +5,16 @@ import re
 import signal
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from reinforce_lab.errors import BadInput, RunFailed
+from filelock import FileLock, Timeout
 
-TEMPORARY = re.compile(r"\.\d+\.tmp\..+|\..+\.\d+\.tmp")
+from reinforce_lab.errors import BadInput, RunFailed
+from reinforce_lab.notes import say
+
+TEMPORARY = re.compile(r"\.tmp\..+|\..+\.\d+\.tmp")  # the second is that of earlier releases
+REPORTS = (".png", ".pdf", ".svg", ".gif", ".json", ".csv", ".md", ".tex")
 
 
 @contextmanager
@@ -32,10 +36,8 @@ def staged(folder: Path, paths: Iterable[Path]) -> Iterator[dict[Path, Path]]:
 
     If the block succeeds, all take their places at once. One that was not written to deletes.
     """
-    pending = {path: path.with_name(f".{os.getpid()}.tmp.{path.name}") for path in paths}
+    pending = {path: path.with_name(f".tmp.{path.name}") for path in paths}
     try:
-        if blocked := [path for path in pending if path.is_dir()]:
-            raise RunFailed(f"a folder is in the way of {blocked[0]}")
         yield pending
         with uninterrupted():
             for path, temporary in pending.items():
@@ -49,19 +51,30 @@ def staged(folder: Path, paths: Iterable[Path]) -> Iterator[dict[Path, Path]]:
 
 @contextmanager
 def writing_to(folders: Iterable[Path]) -> Iterator[None]:
-    """Make the folders and prove that they take files. That writes, so it is the last check."""
-    left_behind = []
-    for folder in folders:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError as error:
-            reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-            raise BadInput(f"--output-dir: cannot write to {folder}: {reason}") from None
-        left_behind += [path for path in folder.iterdir() if TEMPORARY.fullmatch(path.name)]
-    yield
-    for path in left_behind:  # by commands that were killed
-        path.unlink(missing_ok=True)
+    """Make the folders and lock them. That writes, so it comes after every other check.
+
+    The operating system gives a lock back however its process ends.
+    """
+    with ExitStack() as locks:
+        for folder in dict.fromkeys(folders):
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                for each in folder, *folder.glob("runs"):
+                    tempfile.TemporaryFile(dir=each).close()
+                try:
+                    locks.enter_context(FileLock(folder / ".lock", blocking=False))
+                except Timeout:
+                    say(f"Another command is writing to {folder}. Waiting for it to finish.")
+                    locks.enter_context(FileLock(folder / ".lock"))
+            except OSError as error:
+                reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+                raise BadInput(f"--output-dir: cannot write to {folder}: {reason}") from None
+            for path in *folder.iterdir(), *folder.glob("runs/.*"):
+                if path.suffix in REPORTS and path.is_dir():
+                    raise BadInput(f"--output-dir: the folder {path} is in the way of a report")
+                if TEMPORARY.fullmatch(path.name):  # left by a command that was killed
+                    path.unlink()
+        yield
 
 
 def home(path: str | os.PathLike) -> Path:

@@ -1,15 +1,16 @@
 """Name a run's file after what made it, and tell whether training would repeat a saved run."""
 
+import ast
 import hashlib
-import inspect
 import json
 import platform
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,6 @@ from reinforce_lab.store.run_files import UnreadableRun, load_run, save_run
 
 LAB = Path(__file__).parent.parent
 TRAINING_CODE = (*LAB.glob("play/*.py"), *LAB.glob("measure/*.py"))
-COMMANDS = ("__main__", "__mp_main__", "render_cartpole_baseline")  # both must get one digest
 
 
 @cache
@@ -42,25 +42,38 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(repr(exact).encode()).hexdigest()
 
 
-def code_digest(algorithm: Algorithm, methods: Sequence[str], env_id: str, env: gym.Env) -> str:
-    """Covers the script, the training modules, the environment and the libraries' versions."""
-    defining = {base.__module__ for layer in layers(env) for base in type(layer).__mro__}
-    defining |= {env_id.rpartition(":")[0], *(algorithm.method(n).__module__ for n in methods)}
-    files = {Path(inspect.getfile(algorithm.train)), *TRAINING_CODE}
-    for name, module in list(sys.modules.items()):
-        if name in COMMANDS:
-            continue
-        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-        standard = name.partition(".")[0] in sys.stdlib_module_names
-        # The user's other modules count too: the script or the environment imported them.
-        if file.is_absolute() and (
-            (name in defining and not standard) or is_users_code(name, file)
+def code_digest(algorithm: Algorithm, method: str, env_id: str, env: gym.Env) -> str:
+    """Covers what this run uses: the script, the training modules, the method, the environment,
+    the user's modules that those import, and the libraries' versions."""
+    classes = algorithm.method(method), *map(type, layers(env))
+    names = {base.__module__ for each in classes for base in each.__mro__}
+    names |= {algorithm.train.__module__, *(x.rpartition(":")[0] for x in (env_id, method))}
+    files, pending = set(TRAINING_CODE), [(name, True) for name in names - sys.stdlib_module_names]
+    while pending:
+        name, defines_a_part = pending.pop()
+        lazy = name.isidentifier() and name not in sys.modules and find_spec(name)
+        file = Path((lazy.origin if lazy else getattr(sys.modules.get(name), "__file__", "")) or "")
+        if (
+            file.is_file()
+            and file not in files
+            and ((own := is_users_code(name, file)) or defines_a_part)
         ):
             files.add(file)
+            pending += [(each, False) for each in imports_of(file, name)] if own else []
     # Contents only, so that a moved folder still resumes.
-    return digest(
-        sorted({digest(file.read_bytes()) for file in files if file.is_file()}), versions()
-    )
+    return digest(sorted({digest(file.read_bytes()) for file in files}), versions())
+
+
+def imports_of(file: Path, name: str) -> Iterator[str]:
+    """Each module that it may import, and the packages around it."""
+    package = name if file.stem == "__init__" else name.rpartition(".")[0]
+    yield name.rpartition(".")[0]
+    for node in ast.walk(ast.parse(file.read_bytes() if file.suffix == ".py" else "")):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            base = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (base, *(f"{base}.{each.name}" for each in node.names))
 
 
 class Enough(BaseException):

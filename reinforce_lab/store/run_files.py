@@ -25,6 +25,7 @@ def save_run(run: Run, path: Path) -> None:
     archive = io.BytesIO()  # torch would report a full disk as an inner error of its own
     torch.save({"format": FORMAT} | vars(run) | {"curves": curves}, archive)
     with staged(path.parent, [path]) as temporary:
+        path.parent.mkdir(exist_ok=True)
         temporary[path].write_bytes(archive.getbuffer())
 
 
@@ -33,7 +34,8 @@ def load_run(path: Path) -> Run:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch.load does not verify checksums
                 raise zipfile.BadZipFile
-        saved = torch.load(path, weights_only=True)
+        with torch.serialization.safe_globals([bytes]):  # b"" is pickled as a call
+            saved = torch.load(path, weights_only=True)
         if saved["format"] <= FORMAT:
             migrate(saved)
             saved["curves"] = as_arrays({k: curve.numpy() for k, curve in saved["curves"].items()})

@@ -32,7 +32,7 @@ SHARED = {
     "--methods vanilla grpo": "grpo",
     "--methods nowhere:Mine": "'nowhere'",
     "--methods toy_envs:Count": "no Baseline named 'Count'",
-    "--batch-episodes 2 --max-episode-steps 100000 --value-hidden 4096": "GB",
+    "--env-kwargs max_episode_steps=2.5": "whole number",
     "--env-kwargs slippery": "KEY=VALUE",
     "--env-kwargs gravty=3": "gravty",
     "--env FrozenLake-v1 --env-kwargs map_name=9x9": "map_name=9x9",

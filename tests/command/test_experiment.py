@@ -194,22 +194,19 @@ def test_ctrl_c_while_reports_move_into_place_waits_for_the_last(experiment, mon
 
 def test_what_a_killed_command_left_is_removed(experiment):
     Path("output/runs").mkdir(parents=True)
-    for name in "runs/.vanilla_seed9_0.pt.123.tmp", ".summary.json.123.tmp", ".mine.tmp":
+    for name in "runs/.vanilla_seed9_0.pt.123.tmp", ".tmp.summary.json", ".mine.tmp":
         Path("output", name).touch()
     experiment()
-    assert [path.name for path in Path("output").rglob("*.tmp")] == [".mine.tmp"]
+    assert [path.name for path in Path("output").rglob("*tmp*")] == [".mine.tmp"]
 
 
 def test_compare_reports_on_folders_and_leaves_them_alone(experiment):
     experiment()
     experiment("--episodes 6 --num-seeds 3 --methods baseline --output-dir after")
-    before, finals = (
-        snapshot(),
-        [summary(each)["methods"]["baseline"]["final_return"] for each in ("after", "output")],
-    )
-    result = experiment("--compare output after")
-    gain = np.mean(finals[0]["per_seed"][:2]) - finals[1]["mean"]
-    assert f"after: baseline - output: baseline, paired by seed: {gain:+.3g}" in result.stdout
+    before, result = snapshot(), experiment("--compare output,after")
+    # The longer runs begin as the shorter ones do, so at the shared budget they are level.
+    assert "after: baseline - output: baseline, paired by seed at 4 episodes: +0 " in result.stdout
+    assert "At equal episodes it is ahead on 0/2" in result.stdout
     assert "--episodes: output 4; after 6" in result.stdout
     assert "--lr" not in result.stdout
     assert before.items() <= snapshot().items()

@@ -17,12 +17,12 @@ from helpers import ROOT, SCRIPT, SMALL, csv_rows, run_files, tables
 
 # While the file "stall" exists, runs hang once two are saved: the moment for a signal to land.
 STALLING_ENV = """
-import os, time, gymnasium
+import glob, os, time, gymnasium
 from gymnasium.envs.classic_control import CartPoleEnv
 
 class Stalling(CartPoleEnv):
     def reset(self, *, seed=None, options=None):
-        if seed is not None and os.path.exists("stall") and len(os.listdir("output/runs")) >= 2:
+        if seed is not None and os.path.exists("stall") and len(glob.glob("output/runs/*")) >= 2:
             open("stalled", "w").close()
             time.sleep(60)
         return super().reset(seed=seed)

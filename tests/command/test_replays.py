@@ -118,7 +118,7 @@ def test_runs_of_one_method_get_their_file_stems(render):
     for name in "early.pt", "late $1.pt":
         shutil.copy(run_files()[0], name)
     render("--output-dir two --policy early.pt", "late $1.pt")
-    names = {path.stem for path in Path("two").iterdir()}
+    names = {path.stem for path in Path("two").glob("*.gif")}
     assert names == {"drawn_early", "drawn_late__1", "drawn_comparison"}
 
 

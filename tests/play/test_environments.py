@@ -155,7 +155,7 @@ def test_a_failed_run_exits_1_and_names_its_place(experiment, name, cause, line)
     assert result.returncode == 1
     assert f"vanilla, seed 4, {cause}" in result.stderr
     assert line in result.stderr if line else "Traceback" not in result.stderr
-    assert [path.name for path in Path("output").rglob("*")] == ["runs"]
+    assert [path.name for path in Path("output").rglob("*")] == [".lock"]
 
 
 @pytest.mark.parametrize("space", ["Discrete(3)", "Box(0, 9, (2,), np.uint8)", "MultiBinary(2)"])
