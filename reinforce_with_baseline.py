@@ -20,10 +20,10 @@ from torch.optim.lr_scheduler import LambdaLR
 from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Algorithm, Run
 from reinforce_lab.measure.trained import agent_of, evaluate_run, restore_networks
-from reinforce_lab.play import environments
+from reinforce_lab.play import environments, scaling
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
-from reinforce_lab.play.scaling import IntoBox, Standardize, linear_layers, standardizers
+from reinforce_lab.play.scaling import IntoBox, Standardize, linear_layers, shrink_last_layer
 from reinforce_lab.play.spaces import Task
 from reinforce_lab.settings import POSITIVE, Range
 
@@ -74,6 +74,8 @@ class Policy(nn.Module):
         )
         self.log_std = nn.Parameter(torch.zeros(task.action_size)) if task.continuous else None
         self.into_box = IntoBox(task) if scaled and task.continuous else None
+        if scaled and task.has_units.any():  # with one-hot states, this would only slow it down
+            shrink_last_layer(self.net, 0.01)  # start out with no preference
 
     def forward(self, states: Tensor) -> Distribution:
         outputs = self.net(self.standardize(torch.as_tensor(states)).float())
@@ -228,9 +230,8 @@ class TimeAwareValue(StateValue):
         self.clock = (settings.gamma ** torch.arange(task.step_limit).double()).cumsum(0)
         self.recent: list[tuple[Tensor, Tensor, Tensor]] = []  # each episode's states, t and G_t
         self.longest = self.new_steps = 0
-        if settings.scaling == "auto":  # V starts at zero, as it knows nothing yet
-            for weight in linear_layers(self)[-1].parameters():
-                nn.init.zeros_(weight)
+        if settings.scaling == "auto":
+            shrink_last_layer(self.net, 0)  # V starts at zero
 
     def time_left(self, steps: Tensor) -> Tensor:
         clock = self.clock[: int(self.horizon) or None]
@@ -381,7 +382,7 @@ def train(settings: Settings, method: str, seed: int, on_update: Callable | None
         policy = Policy(env.task, settings)  # first, so that all methods start from the same
         baseline = algorithm().method(method)(env.task, settings)
         optimizer, scheduler = make_optimizer(policy, settings)
-        scalers = standardizers(policy, baseline)
+        scalers = scaling.standardizers(policy, baseline)
         actor = Actor(policy, env)  # a compiled copy of the policy, which plays far sooner
         recorder.watch(env, actor, baseline)
 

@@ -42,6 +42,7 @@ INGREDIENTS = {  # the task, the text to replace, and its replacement
     ),
     "a tiny ε": (task("Cue", 300, 4, env_kwargs={"pay": 1e-12}), "1e-20", "1e-8"),
     "a bound on the mean": (NOISY, "tensor(bounded)", "tensor(bounded & False)"),
+    "a small start": (task("Acrobot-v1", 300, 16), "shrink_last_layer(self.net, 0.01)", "pass"),
     "centred gradients": (CARTPOLE, "linear_layers(policy)[1:]", "[]"),
     "lower momentum": (CARTPOLE, "(0.7, 0.999)", "(0.9, 0.999)"),
     "a falling rate": (NOISY, "(1 + updates / 750) ** -0.5", "1"),
@@ -56,7 +57,7 @@ INGREDIENTS = {  # the task, the text to replace, and its replacement
 }
 
 
-def mean_return(job: tuple[dict, str, str, int], _: Callable) -> float:
+def returns_of(job: tuple[dict, str, str, int], _: Callable) -> tuple[float, float]:
     (settings, old, new, seed), method = job, job[0].get("method", "baseline")
     settings = {name: value for name, value in settings.items() if name != "method"}
     modules = (script,) if old in inspect.getsource(script) else (scaling, actor, script)
@@ -66,27 +67,27 @@ def mean_return(job: tuple[dict, str, str, int], _: Callable) -> float:
             stack.enter_context(patch.dict(vars(module)))
             exec(compile(text, inspect.getfile(module), "exec"), vars(module))
         run = script.train(script.Settings(**settings, probe_episodes=0), method, seed)
-    return float(run.curves["return"].mean())
+    return run.curves["return"].mean(), run.curves["return"][-50:].mean()
 
 
 def main(first_seed: int = 0, only: tuple[str, ...] = ()) -> None:
     """Print the table in docs/results.md: the mean return of all episodes."""
-    print("| ingredient | task | with | without | gain | ahead on |\n" + "|---" * 6 + "|")
+    print("| ingredient | task | with; without | gain | worst seed's end |\n" + "|---" * 5 + "|")
     with_all: dict[str, np.ndarray] = {}
     for name in only or INGREDIENTS:
         (count, settings), old, new = INGREDIENTS[name]
 
         def returns(*edit: str, settings: dict = settings, count: int = count) -> np.ndarray:
             jobs = [(settings, *edit, first_seed + seed) for seed in range(count)]
-            return np.array(run_all(mean_return, jobs, worker_count(None)))
+            return np.array(run_all(returns_of, jobs, worker_count(None)))
 
         if (key := ", ".join(f"{x}={y}" for x, y in settings.items())) not in with_all:
             with_all[key] = returns("", "")
-        ours, without = with_all[key], returns(old, new)
-        means = f"{number(ours.mean())} | {number(without.mean())}"
+        (ours, our_ends), (without, other_ends) = with_all[key].T, returns(old, new).T
+        means = f"{number(ours.mean())}; {number(without.mean())}"
         gain = with_interval(estimate(list(ours - without)), "+")
-        ahead = f"{(ours > without).sum()}/{count}"
-        print(f"| {name} | {key[4:]} | {means} | {gain} | {ahead} |", flush=True)
+        worst = f"{number(our_ends.min())}; {number(other_ends.min())}"
+        print(f"| {name} | {key[4:]}, {count} seeds | {means} | {gain} | {worst} |", flush=True)
 
 
 if __name__ == "__main__":

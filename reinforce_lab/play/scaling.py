@@ -110,3 +110,8 @@ def standardizers(*networks: nn.Module) -> list[Standardize]:
 
 def linear_layers(network: nn.Module) -> list[nn.Linear]:
     return [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
+
+
+def shrink_last_layer(network: nn.Module, factor: float) -> None:
+    for weight in linear_layers(network)[-1].parameters():
+        weight.data *= factor
