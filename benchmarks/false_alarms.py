@@ -8,7 +8,7 @@ import tyro
 
 from reinforce_lab.command.planning import worker_count
 from reinforce_lab.command.workers import run_all
-from reinforce_lab.measure.audit import audit_seed
+from reinforce_lab.measure.audit import Auditor
 from reinforce_lab.measure.verdicts import judge
 from reinforce_with_baseline import Settings, algorithm
 
@@ -22,7 +22,7 @@ TASKS = {
 
 
 def verdicts(settings: Settings, episodes: int, seed: int, advance: Callable) -> list[str]:
-    found = audit_seed(algorithm(), settings, METHODS, seed, episodes, advance)
+    found = Auditor(METHODS, episodes, advance).run(algorithm(), settings, seed)
     return [judge([each], episodes)["verdict"] for each in found.methods.values()]
 
 

@@ -15,7 +15,7 @@ from reinforce_lab.command.flags import Shared, paths, read_sweep, run_command, 
 from reinforce_lab.command.planning import obtain, plan_run, worker_count
 from reinforce_lab.command.workers import run_all
 from reinforce_lab.errors import BadInput, RunFailed
-from reinforce_lab.measure.audit import SeedAudit, audit_seed
+from reinforce_lab.measure.audit import Auditor, SeedAudit
 from reinforce_lab.measure.memory import check_reports
 from reinforce_lab.measure.run import Algorithm
 from reinforce_lab.measure.trained import evaluate_run
@@ -87,29 +87,20 @@ def run(algorithm: Algorithm, settings: Any, options: Options) -> None:
             raise BadInput(f"--against takes one of --methods: {', '.join(options.methods)}")
     if options.audit and (options.tune or options.eval_episodes or options.against):
         raise BadInput("--audit takes none of --tune, --eval-episodes and --against")
-    name, values = (
-        read_sweep(options.sweep, type(settings)) if options.sweep is not None else ("", [None])
-    )
+    name, values = read_sweep(options.sweep, type(settings))
     if options.tune and name in ("", "seed"):
         raise BadInput("--tune needs a --sweep of a setting, as in: --sweep lr 5e-4 1e-3 2e-3")
     experiments = [variant(algorithm, settings, options, name, values, x) for x in values]
     check_reports(sum(job.settings.episodes for each in experiments for job in each.jobs))
     with writing_to([options.output_dir, *(each.folder for each in experiments)]):
         found: list = (audit if options.audit else train)(experiments, options)
-        sweep = dict(zip(plain(values), found, strict=True))
         reports, tables = dict[Path, Callable](), []
-        for each, (value, results) in zip(experiments, sweep.items(), strict=True):
+        for each, value, results in zip(experiments, plain(values), found, strict=True):
             reports |= writing().reports_on(results, each.folder)
-            title = f"{flag(name)} {value}: " * bool(name)
-            if not options.audit and (
-                lost := [x for x in options.methods if x not in results.runs]
-            ):
-                tables.append(f"{title}training diverged for {', '.join(lost)}.")
-            if options.audit or results.runs:
-                tables.append(
-                    title + (table.audit_report if options.audit else table.report)(results)
-                )
+            text = table.audit_report(results) if options.audit else table.report(results)
+            tables.append(f"{flag(name)} {value}: {text}" if name else text)
         if name and not options.audit:
+            sweep = dict(zip(plain(values), found, strict=True))
             reports |= writing().sweep_reports(name, sweep, options.methods, options.output_dir)
         publish(reports, tables, options)
         if options.tune:
@@ -137,15 +128,13 @@ def tune(algorithm: Algorithm, settings: Any, options: Options, name: str, sweep
     best = {method: best_value(sweep, method) for method in options.methods}
     edges = (min(sweep), max(sweep)) if all(type(x) in (int, float) for x in sweep) else ()
     options = replace(options, seed=options.seed + options.num_seeds, sweep=None, tune=False)
-    tuned = Experiment(
-        algorithm, {k: replace(settings, **{name: x}) for k, x in best.items()}, options
-    )
+    chosen = {method: replace(settings, **{name: value}) for method, value in best.items()}
+    tuned = Experiment(algorithm, chosen, options)
     at_edge = [method for method, value in best.items() if value in edges]
     tuned.config["tuned"] = as_json({"name": name, "values": best, "at_edge": at_edge})
     (results,) = train([tuned], options)
-    publish(
-        writing().reports_on(results, tuned.folder), ["\nTuned: " + table.report(results)], options
-    )
+    reports = writing().reports_on(results, tuned.folder)
+    publish(reports, ["\nTuned: " + table.report(results)], options)
 
 
 def best_value(sweep: Sweep, method: str) -> Any:
@@ -161,9 +150,9 @@ def train(experiments: list[Experiment], options: Options) -> list[Results]:
         raise RunFailed("training diverged at every value of the sweep")
     found = []
     for each in experiments:
-        diverged = {job.method for job in each.jobs if job not in saved}
+        diverged = list(dict.fromkeys(job.method for job in each.jobs if job not in saved))
         methods = [method for method in options.methods if method not in diverged]
-        found.append(results := Results({}, each.config | {"methods": methods}))
+        found.append(results := Results({}, each.config | {"methods": methods}, diverged))
         for method in methods:
             files = [saved[job] for job in each.jobs if job.method == method]
             # From the files even after training, so that resuming cannot change a byte. And
@@ -172,17 +161,15 @@ def train(experiments: list[Experiment], options: Options) -> list[Results]:
             results.files[method] = [path.name for path in files]
             if episodes := each.config["eval_episodes"]:
                 work = partial(evaluate_file, jobs[0].algorithm, episodes)
-                played = run_all(
-                    work, files, worker_count(options.workers, jobs), episodes * len(files)
-                )
+                workers = worker_count(options.workers, jobs)
+                played = run_all(work, files, workers, episodes * len(files))
                 results.evaluations[method] = evaluation(np.array(played))
     return found
 
 
 def evaluate_file(algorithm: Algorithm, episodes: int, path: Path, advance: Callable) -> list:
-    returns = [
-        evaluate_run(algorithm, load_run(path), episodes, greedy) for greedy in (False, True)
-    ]
+    run = load_run(path)
+    returns = [evaluate_run(algorithm, run, episodes, greedy) for greedy in (False, True)]
     advance(episodes)
     return returns
 
@@ -196,8 +183,8 @@ def audit(experiments: list[Experiment], options: Options) -> list[Audit]:
 
 
 def audit_job(options: Options, job: Job, advance: Callable) -> SeedAudit:
-    script, settings = job.algorithm, job.settings
-    return audit_seed(script, settings, options.methods, job.seed, options.audit, advance)
+    auditor = Auditor(options.methods, options.audit, advance)
+    return auditor.run(job.algorithm, job.settings, job.seed)
 
 
 def compare(algorithm: Algorithm, settings: Any, options: Options) -> None:

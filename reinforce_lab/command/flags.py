@@ -134,8 +134,10 @@ def literal(text: str) -> Any:
         return text
 
 
-def read_sweep(typed: Iterable[str], settings_type: type) -> tuple[str, list[Any]]:
-    """The name of a setting or `seed`, and its values."""
+def read_sweep(typed: Iterable[str] | None, settings_type: type) -> tuple[str, list[Any]]:
+    """The name of a setting or `seed`, and its values. No sweep has no name, and one value."""
+    if typed is None:
+        return "", [None]
     if sum(argument.partition("=")[0] == "--sweep" for argument in sys.argv) > 1:
         raise BadInput("--sweep is given twice: it takes one flag, with all its values")
     if len(given := words(word.replace("=", " ") for word in typed)) < 2:

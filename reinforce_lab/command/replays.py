@@ -21,12 +21,13 @@ from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.environments import return_recorder
 from reinforce_lab.report import gifs, panels
 from reinforce_lab.report.panels import Frame, Replay, Show
-from reinforce_lab.report.pictures import picture_of
+from reinforce_lab.report.pictures import Pixels, picture_of
 from reinforce_lab.settings import flag, plain, restore
 from reinforce_lab.store.files import safe_name
 from reinforce_lab.store.run_files import UnreadableRun, load_run
 
 FALLBACK_FPS = 30
+TILE_FRAMES = 480  # that a policy's small replays share, as an environment takes long to draw one
 OF_THE_TASK = ("env", "env_kwargs", "max_episode_steps")  # the flags that --policy heeds
 
 
@@ -87,7 +88,8 @@ class Camera(gym.Wrapper):
     def __init__(self, env: gym.Env, speed: float) -> None:
         super().__init__(env)
         self.fps = speed * (env.metadata.get("render_fps") or FALLBACK_FPS)
-        self.returns, self.longest_side = return_recorder(env), panels.WIDTH
+        self.returns = return_recorder(env)
+        self.longest_side, self.most_frames = panels.WIDTH, gifs.MOST_FRAMES
         self.stride = gifs.first_stride(self.fps)  # never falls: the longest replay sets the pace
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
@@ -98,7 +100,7 @@ class Camera(gym.Wrapper):
     def step(self, action: Any) -> tuple:
         result = self.env.step(action)
         self.steps += 1
-        if self.steps > self.stride * gifs.MOST_FRAMES:
+        if self.steps > self.stride * self.most_frames:
             self.frames, self.stride = self.frames[::2], 2 * self.stride
         if self.steps % self.stride == 0:
             self.frames.append(self.frame())
@@ -106,6 +108,15 @@ class Camera(gym.Wrapper):
 
     def frame(self) -> Frame:
         return Frame(self.steps, self.returns.score, picture_of(self.env, self.longest_side))
+
+    def film_tiles(self, count: int) -> None:
+        """Only the first replay is shown at full size."""
+        picture = self.frames[0].picture
+        self.longest_side = max(panels.tiles(picture.size, count)[1])
+        if isinstance(picture, Pixels):
+            self.most_frames = min(max(TILE_FRAMES // count, 16), gifs.MOST_FRAMES)
+        while self.steps > self.stride * self.most_frames:
+            self.stride *= 2
 
     def replay(self) -> Replay:
         core, stop = self.unwrapped, "terminated"
@@ -136,9 +147,7 @@ def film(algorithm: Algorithm, options: Any, player: tuple[str, Run], _: Callabl
             batch.append(algorithm.play_episode(env, actor))
             del batch[settings.batch_episodes :]  # the strip draws on the first batch alone
             replays.append(camera.replay())
-            camera.longest_side = max(
-                panels.tiles(camera.frames[0].picture.size, options.replays)[1]
-            )
+            camera.film_tiles(options.replays)
         baseline = none = algorithm.method(REFERENCE)(env.task, settings)
         try:
             baseline = trained(algorithm.method(run.method), run.baseline, env.task, settings)

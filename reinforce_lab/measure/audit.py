@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -39,6 +41,8 @@ class AtTheStep(BaseException):
 
 
 class Frozen(torch.optim.SGD):
+    """Stands in for the policy's optimiser, and changes no weight."""
+
     stops = False
 
     def step(self, closure: Any = None) -> Any:
@@ -46,114 +50,110 @@ class Frozen(torch.optim.SGD):
             raise AtTheStep
 
 
-def audit_seed(
-    algorithm: Algorithm,
-    settings: Any,
-    methods: Sequence[str],
-    seed: int,
-    episodes: int,
-    advance: Callable,
-) -> SeedAudit:
-    """Train the first method while the others learn from its episodes, and audit all of them."""
-    baselines: dict[str, Any] = {}
-    found: list[SeedAudit] = []
+class Auditor:
+    """The first method trains, and the others learn from its episodes. Then all are audited."""
 
-    def follow(recorder: Recorder) -> None:
-        recorder.on_finish = lambda: found.append(audit(recorder, baselines, episodes, advance))
-        baselines[methods[0]], batch = recorder.baseline, recorder.batch
-        for method in methods[1:]:
-            seed_globals((seed + recorder.env.episodes) % 2**32)  # whatever the others have drawn
-            if method not in baselines:
-                baselines[method] = algorithm.method(method)(recorder.env.task, settings)
-            frozen, baseline = Frozen(recorder.weights), baselines[method]
-            estimate = algorithm.update(recorder.policy, frozen, baseline, batch, settings)
-            check_shapes(batch, estimate.advantages)
-            for scaler in standardizers(baseline):
-                scaler.observe(torch.cat([episode.states for episode in batch]))
-        recorder.policy.zero_grad()
-        advance(len(batch))
+    def __init__(self, methods: Sequence[str], episodes: int, advance: Callable) -> None:
+        self.methods, self.episodes, self.advance = methods, episodes, advance
+        self.baselines: dict[str, Any] = {}
 
-    algorithm.train(replace(settings, probe_episodes=0), methods[0], seed, follow)
-    return found[0]
+    def run(self, algorithm: Algorithm, settings: Any, seed: int) -> SeedAudit:
+        self.algorithm, self.settings, self.seed = algorithm, settings, seed
+        algorithm.train(replace(settings, probe_episodes=0), self.methods[0], seed, self.follow)
+        return self.result
 
+    def follow(self, recorder: Recorder) -> None:
+        if not self.baselines:
+            self.recorder, self.env, self.frozen = recorder, recorder.env, Frozen(recorder.weights)
+            self.baselines[self.methods[0]], recorder.on_finish = recorder.baseline, self.audit
+        for name in self.methods[1:]:
+            if name not in self.baselines:
+                seed_globals(self.seed)
+                self.baselines[name] = self.algorithm.method(name)(self.env.task, self.settings)
+            check_shapes(recorder.batch, self.update(name, recorder.batch).advantages)
+            for scaler in standardizers(self.baselines[name]):
+                scaler.observe(torch.cat([episode.states for episode in recorder.batch]))
+        self.frozen.zero_grad()
+        self.advance(len(recorder.batch))
 
-def audit(recorder: Recorder, baselines: dict, episodes: int, advance: Callable) -> SeedAudit:
-    algorithm, policy, settings = recorder.algorithm, recorder.policy, recorder.settings
-    recorder.activity, size, frozen = "the audit", settings.batch_episodes, Frozen(recorder.weights)
-    freeze_wrappers(recorder.env, wrapper_statistics(recorder.env))
-    env = FlatEnv(recorder.env.env, recorder.seed, settings.rollout, "audit")
-    actor, frozen.stops = Actor(policy, env), True
+    def update(self, method: str, batch: list[Episode]) -> Any:
+        seed_globals((self.seed + self.env.episodes) % 2**32)  # whatever other methods have drawn
+        self.frozen.zero_grad()
+        policy, baseline = self.recorder.policy, self.baselines[method]
+        return self.algorithm.update(policy, self.frozen, baseline, batch, self.settings)
 
-    def returns_of(episode: Episode) -> Tensor:
+    def training_gradient(self, method: str, batch: list[Episode]) -> np.ndarray:
+        with suppress(AtTheStep):
+            self.update(method, batch)
+            raise RunFailed("the audit needs `update` to call optimizer.step()")
+        parts = (torch.zeros_like(x) if x.grad is None else x.grad for x in self.recorder.weights)
+        return np.concatenate([part.numpy() for part in parts], axis=None)
+
+    def returns(self, episode: Episode) -> Tensor:
         """The reference owes nothing to the script, so that no edit there can move it."""
-        sums = accumulate(reversed(episode.rewards), lambda future, r: r + settings.gamma * future)
+        sums = accumulate(episode.rewards[::-1], lambda future, r: r + self.settings.gamma * future)
         return torch.from_numpy(np.array(list(sums)[::-1], np.float32))
 
-    def plain_gradients(batch: list[Episode], *weightings: Any) -> list[np.ndarray]:
-        pi = policy(torch.cat([episode.states for episode in batch]))
+    def plain_gradients(self, batch: list[Episode], *weightings: Tensor) -> list[np.ndarray]:
+        pi = self.recorder.policy(torch.cat([episode.states for episode in batch]))
         terms = -pi.log_prob(torch.cat([episode.actions for episode in batch])) / len(batch)
-        return [gradient_of((terms * each).sum(), recorder.weights) for each in weightings]
+        return [gradient_of((terms * each).sum(), self.recorder.weights) for each in weightings]
 
-    def training_gradient(baseline: Any, batch: list[Episode]) -> np.ndarray:
-        seed_globals((recorder.seed + env.episodes) % 2**32)
-        frozen.zero_grad()
-        try:
-            algorithm.update(policy, frozen, baseline, batch, settings)
-        except AtTheStep:
-            parts = (torch.zeros_like(x) if x.grad is None else x.grad for x in recorder.weights)
-            return np.concatenate([part.numpy() for part in parts], axis=None)
-        raise RunFailed("the audit needs `update` to call optimizer.step()")
+    def prepare(self, play: Callable[[], Episode]) -> None:
+        """From episodes that are not audited: the fitted value, and the plane of the clouds."""
+        batch, room = list[Episode](), STEPS_TO_FIT * min(1, 100 / self.env.size)
+        while len(batch) < 8 or (len(batch) < self.episodes and room > 0):
+            batch.append(play())
+            room -= len(batch[-1].rewards)
+        returns = list(map(self.returns, batch))
+        self.fitted = FittedValue(self.env.task, self.settings.gamma, batch, returns)
+        self.typical = torch.cat(returns).mean().item() or 1.0
+        some = [self.plain_gradients([each], self.returns(each))[0] for each in batch[:BLOCKS]]
+        self.plane = np.linalg.svd(np.array(some), full_matrices=False)[2][:2]
 
-    others, room = list[Episode](), STEPS_TO_FIT * min(1, 100 / env.task.state_size)
-    while len(others) < 8 or (len(others) < episodes and room > 0):
-        others.append(algorithm.play_episode(env, actor))
-        room -= len(others[-1].rewards)
-    fitted = FittedValue(env.task, settings.gamma, others, returns := list(map(returns_of, others)))
-    typical = torch.cat(returns).mean().item() or 1.0
-    spread = [plain_gradients([x], g)[0] for x, g in zip(others[:BLOCKS], returns, strict=False)]
-    plane = np.linalg.svd(np.array(spread), full_matrices=False)[2][:2]  # where they vary most
-    plain, shown, clouds = recorder.estimator(recorder.vanilla), "fitted value", list[Any]()
-    for name in [name for name in reversed(baselines) if name != REFERENCE]:
-        shown = (
-            shown if rescales(recorder.batch, recorder.estimator(baselines[name]), plain) else name
-        )
+    def audit(self) -> None:
+        recorder, size, self.frozen.stops = self.recorder, self.settings.batch_episodes, True
+        freeze_wrappers(self.env, wrapper_statistics(self.env))
+        self.env = FlatEnv(self.env.env, self.seed, self.settings.rollout, "audit")
+        recorder.activity, actor = "the audit", Actor(recorder.policy, self.env)
+        self.prepare(play := partial(self.algorithm.play_episode, self.env, actor))
+        losses = {name: recorder.estimator(each) for name, each in self.baselines.items()}
+        vanilla = recorder.estimator(recorder.vanilla)
+        true = (name for name in losses if not rescales(recorder.batch, losses[name], vanilla))
+        shown, clouds = next((x for x in true if x != REFERENCE), "fitted value"), list[Any]()
 
-    batches = math.ceil(episodes / size)
-    variances = [Variance() for _ in range(4 + len(baselines))]
-    sums = np.zeros((len(variances), min(BLOCKS, batches), len(plane[0])), np.float32)
-    for index in range(batches):
-        batch = [algorithm.play_episode(env, actor) for _ in range(size)]
-        returns, values = list(map(returns_of, batch)), [fitted(each.states) for each in batch]
-        g = torch.cat(returns)
-        reference, centred, with_critic = plain_gradients(
-            batch, g, g - typical, g - torch.cat(values)
-        )
-        # Constant baselines of 0, 1 and 2 times the typical return give the whole parabola.
-        gradients = [reference, centred, 2 * centred - reference, with_critic]
-        gradients += [training_gradient(baseline, batch) for baseline in baselines.values()]
-        sums[:, index % BLOCKS] += gradients
-        variance = [size * x.add(each) for x, each in zip(variances, gradients, strict=True)]
-        if len(clouds) < EPISODES_IN_A_CLOUD:
-            weights = [a - b for a, b in zip(returns, values, strict=True)]
-            if shown in baselines:
-                weights = recorder.estimator(baselines[shown])(batch).advantages
-            for episode, *pair in zip(batch, returns, weights, strict=True):
-                clouds.append(-np.array(plain_gradients([episode], *pair)) @ plane.T)
-        advance(size)
-    if not np.isfinite(sums).all():
-        raise RunFailed("a gradient of the frozen policy is not finite")
+        batches = math.ceil(self.episodes / size)
+        variances = [Variance() for _ in range(4 + len(self.methods))]
+        sums = np.zeros((len(variances), min(BLOCKS, batches), len(recorder.gradient)), np.float32)
+        for index in range(batches):
+            batch = [play() for _ in range(size)]
+            returns = list(map(self.returns, batch))
+            residuals = [g - self.fitted(x.states) for g, x in zip(returns, batch, strict=True)]
+            weightings = (g := torch.cat(returns)), g - self.typical, torch.cat(residuals)
+            reference, centred, with_value = self.plain_gradients(batch, *weightings)
+            # Constant baselines of 0, 1 and 2 times the typical return give the whole parabola.
+            gradients = [reference, centred, 2 * centred - reference, with_value]
+            gradients += [self.training_gradient(method, batch) for method in self.methods]
+            sums[:, index % BLOCKS] += gradients
+            variance = [size * x.add(each) for x, each in zip(variances, gradients, strict=True)]
+            if len(clouds) < EPISODES_IN_A_CLOUD:
+                weights = losses[shown](batch).advantages if shown in losses else residuals
+                for episode, *pair in zip(batch, returns, weights, strict=True):
+                    clouds.append(-np.array(self.plain_gradients([episode], *pair)) @ self.plane.T)
+            self.advance(size)
+        if not np.isfinite(sums).all():
+            raise RunFailed("a gradient of the frozen policy is not finite")
 
-    sums /= np.bincount(np.arange(batches) % BLOCKS)[:, None]
-    parabola = np.polynomial.Polynomial.fit([0, typical, 2 * typical], variance[:3], 2)
-    best = lowest_point(parabola)
-    sums[2], variance[2] = sums[0] + best / typical * (sums[1] - sums[0]), max(parabola(best), 0)
-    findings = [finding(sums[0], *each) for each in zip(sums[2:], variance[2:], strict=True)]
-    return SeedAudit(
-        dict(zip(baselines, findings[2:], strict=True)),
-        {"best_constant": findings[0], "fitted_value": findings[1]},
-        parabola,
-        dict(zip((REFERENCE, shown), np.swapaxes(clouds, 0, 1), strict=True)),
-    )
+        means = sums / np.bincount(np.arange(batches) % BLOCKS).astype(np.float32)[:, None]
+        parabola = np.polynomial.Polynomial.fit(self.typical * np.arange(3), variance[:3], 2)
+        best = lowest_point(parabola)
+        at_best = means[0] + best / self.typical * (means[1] - means[0])
+        limits = {"best_constant": finding(means[0], at_best, max(parabola(best), 0))}
+        limits["fitted_value"] = finding(means[0], means[3], variance[3])
+        rows = enumerate(self.methods, 4)
+        methods = {k: finding(means[0], means[i], variance[i]) for i, k in rows}
+        without, with_one = np.swapaxes(clouds, 0, 1)
+        self.result = SeedAudit(methods, limits, parabola, {REFERENCE: without, shown: with_one})
 
 
 def lowest_point(parabola: np.polynomial.Polynomial) -> float:

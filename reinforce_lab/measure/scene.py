@@ -34,7 +34,8 @@ class Scene:
     def __init__(self, env: FlatEnv, policy: nn.Module, baseline: Any, estimator: Callable) -> None:
         self.env, self.policy, self.baseline, self.estimator = env, policy, baseline, estimator
         self.cartpole = env.task.name in ("CartPole-v0", "CartPole-v1") and env.size == 4
-        self.recent = deque[tuple[int, list[Episode], int]](maxlen=RECENT_EPISODES**self.cartpole)
+        kept = RECENT_EPISODES if self.cartpole else 1
+        self.recent = deque[tuple[int, list[Episode], int]](maxlen=kept)  # number, batch, index
         self.taken: dict[str, Any] = {}
 
     def consider(self, batch: list[Episode], estimate: Any, last_number: int) -> None:
@@ -51,15 +52,11 @@ class Scene:
         episodes = [batch[index] for _, batch, index in self.recent]
         self.shown = max(episodes, key=lambda each: (pole_fell(each), len(each.rewards)))
         number, batch, index = next(x for x in self.recent if x[1][x[2]] is self.shown)
-        estimate = self.estimator(
-            batch
-        )  # once more, so that all parts show one and the same critic
+        estimate = self.estimator(batch)  # again, so that the map and the curves show one critic
         self.taken = {name: getattr(estimate, name)[index].clone() for name in SERIES}
         self.taken |= {"episode": number, "after": self.recent[-1][0], "by_rule": by_rule}
-        self.taken["angle"], self.weights = (
-            self.shown.states[:, 2].clone(),
-            deepcopy(self.policy.state_dict()),
-        )
+        self.taken["angle"] = self.shown.states[:, 2].clone()
+        self.weights = deepcopy(self.policy.state_dict())
         if list(self.baseline.parameters()):
             visited = torch.cat([episode.states for episode in episodes])
             states = visited[:: len(visited) // MAPPED_STATES + 1].clone()
@@ -80,9 +77,8 @@ class Scene:
             steps = torch.linspace(0, count - 1, TRUE_POINTS).round().long().unique()
             mapped, repeated = self.taken["map_states"], steps.repeat(ROLLOUTS)
             starts = torch.cat([torch.full([len(mapped)], self.taken["map_step"]), repeated])
-            truth = self._returns_from(
-                torch.cat([mapped, self.shown.states[repeated]]), starts, gamma
-            )
+            states = torch.cat([mapped, self.shown.states[repeated]])
+            truth = self._returns_from(states, starts, gamma)
             along = truth[len(mapped) :].view(ROLLOUTS, -1).mean(dim=0)
             self.taken |= {"map_truth": truth[: len(mapped)], "true_steps": steps, "truth": along}
         return self.taken
@@ -96,10 +92,8 @@ class Scene:
         for name in *CONSTANTS.split(), "x_threshold", "theta_threshold_radians":
             setattr(poles, name, getattr(self.env.unwrapped, name))
         self.policy.load_state_dict(self.weights)
-        poles.state, left = (
-            states.double().numpy().T.copy(),
-            self.env.task.step_limit - steps.numpy(),
-        )
+        poles.state = states.double().numpy().T.copy()
+        left = self.env.task.step_limit - steps.numpy()
         returns, actions, discount = np.zeros(len(states)), np.zeros(len(states), int), 1.0
         while (alive := left > 0).any() and discount > 1e-3:
             seen = torch.from_numpy(poles.state.T[alive]).float()

@@ -36,11 +36,8 @@ def as_states(states: Any) -> np.ndarray:
     """In float32, unless that would blur a large reading, such as a time in seconds since 1970."""
     exact = np.array(states.numpy() if type(states) is Tensor else states)
     rounded = exact.astype(np.float32, copy=False)
-    return (
-        exact.astype(float)
-        if rounded is not exact and abs(exact - rounded).max() > 1e-4
-        else rounded
-    )
+    blurred = rounded is not exact and abs(exact - rounded).max() > 1e-4
+    return exact.astype(float) if blurred else rounded
 
 
 class FlatEnv(gym.Wrapper):
@@ -105,9 +102,8 @@ class FlatEnv(gym.Wrapper):
         if self.room < 0:
             raise BadInput(TOO_LONG)
         tensors = torch.from_numpy(as_states(states)), torch.from_numpy(np.array(actions))
-        return Episode(
-            *tensors, list(map(float, rewards)), self.returns.score, bool(self.returns.terminated)
-        )
+        score, terminated = self.returns.score, bool(self.returns.terminated)
+        return Episode(*tensors, list(map(float, rewards)), score, terminated)
 
     def state_of(self, observation: Any) -> np.ndarray:
         if kernel.fits(state := self.flatten(observation), self.size):
@@ -117,6 +113,5 @@ class FlatEnv(gym.Wrapper):
             raise RunFailed(f"the observation {when} does not fit its space: {observation!r:.200}")
         parts, at = leaves(self.env.observation_space), np.isfinite(state).argmin()
         names = [f"{path}[{i}]" for path, part in parts for i in range(gym.spaces.flatdim(part))]
-        raise Diverged(
-            f"the observation is not finite {when}: observation{names[at]} is {state[at]}"
-        )
+        part = f"observation{names[at]} is {state[at]}"
+        raise Diverged(f"the observation is not finite {when}: {part}")

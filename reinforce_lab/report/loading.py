@@ -19,15 +19,7 @@ from reinforce_lab.store.files import home, safe_name
 from reinforce_lab.store.run_files import SETTINGS_OF_FORMAT_1, UnreadableRun, load_run
 
 FORMAT = 1  # of summary.json and audit.json
-NOT_OF_A_RUN = (
-    "methods",
-    "seed",
-    "num_seeds",
-    "target_return",
-    "against",
-    "eval_episodes",
-    "tuned",
-)
+NOT_OF_A_RUN = ("methods", "seed", "num_seeds", "target_return", "against", "eval_episodes")
 TOLERANCES = {"final_return": 1e-7, "mean_return": 1e-7, "drawdown": 1e-4, "grad_variance": 0.01}
 
 
@@ -47,14 +39,10 @@ def load_results(folder: str | PathLike) -> Results:
         for (method, index), run in zip(wanted, runs, strict=True):
             if not agrees(run, summary, method, index):
                 source = "its run file" if saved else "episodes.csv"
-                raise BadInput(
-                    f"{folder}: for {method}, seed {run.seed}, {source} and summary.json disagree"
-                )
+                raise ValueError(f"{source} disagrees with it on {method}, seed {run.seed}")
             run.reward_threshold, reported = summary["reward_threshold"], summary["methods"][method]
             results.runs.setdefault(method, []).append(run)
-            results.evaluations[method] = {
-                k: reported[k] for k in reported if k.startswith("eval_")
-            }
+            results.evaluations[method] = {k: x for k, x in reported.items() if k[:5] == "eval_"}
         if any(results.summary[x]["steps"] != summary["methods"][x]["steps"] for x in results.runs):
             raise ValueError("the steps do not add up")
         return results
@@ -66,7 +54,9 @@ def load_results(folder: str | PathLike) -> Results:
         reason = f"cannot read {Path(error.filename).name} ({error.strerror})"
         raise BadInput(f"{folder} holds no finished experiment: {reason}") from None
     except (ValueError, LookupError, TypeError, AttributeError, csv.Error) as error:
-        reason = f"summary.json or episodes.csv is damaged ({describe(error)})"
+        reason = (
+            f"summary.json or its data, in runs/ or episodes.csv, is damaged ({describe(error)})"
+        )
         raise BadInput(f"{folder}: {reason}") from None
 
 
@@ -96,32 +86,26 @@ def file_of(folder: Path, summary: dict, method: str, index: int) -> Path:
 def from_csv(folder: Path, summary: dict, wanted: list[tuple[str, int]]) -> Iterator[Run]:
     """These runs have no weights, sample or scene."""
     with (folder / "episodes.csv").open(newline="", encoding="utf-8-sig") as file:
-        tables = groupby(
-            csv.DictReader(file), lambda row: (row.pop("method"), int(row.pop("seed")))
-        )
+        tables = groupby(csv.DictReader(file), lambda x: (x.pop("method"), int(x.pop("seed"))))
         for (method, index), ((_, seed), table) in zip(wanted, tables, strict=True):
             rows, reported, config = list(table), summary["methods"][method], summary["config"]
             if [int(row.pop("episode")) for row in rows] != list(range(1, len(rows) + 1)):
                 raise ValueError(f"the episodes of {method}, seed {seed} are not in order")
             updates = [row for row in rows if row["loss"]]
-            curves = {
-                k: [float(x[k] or "nan") for x in updates[k in FROM_SECOND_UPDATE :]]
-                for k in rows[0]
-            }
+            rows_of = {name: updates[name in FROM_SECOND_UPDATE :] for name in rows[0]}
+            curves = {k: [float(row[k] or "nan") for row in rows_of[k]] for k in rows_of}
             curves = {name: curve for name, curve in curves.items() if not np.isnan(curve).all()}
             curves |= {name: [float(row[name]) for row in rows] for name in PER_EPISODE}
             curves["update_episode"] = [at for at, row in enumerate(rows, 1) if row["loss"]]
             curves["loss_variance"] = window_variances(curves["loss"], config["window"])
             settings = {name: value for name, value in config.items() if name not in NOT_OF_A_RUN}
-            if tuned := config.get("tuned"):
+            if tuned := settings.pop("tuned", None):
                 settings[tuned["name"]] = tuned["values"][method]
-            run = Run(
-                method, seed, settings, as_arrays(curves), rescales=reported.get("rescales", False)
-            )
+            run = Run(method, seed, settings, as_arrays(curves))
+            run.rescales = reported.get("rescales", False)
             for probe in reported["probe"]:
-                run.probes.append(
-                    probe | {"variance_ratio": probe["variance_ratio"]["per_seed"][index]}
-                )
+                ratio = probe["variance_ratio"]["per_seed"][index]
+                run.probes.append(probe | {"variance_ratio": ratio})
             yield run
 
 

@@ -21,6 +21,7 @@ from reinforce_lab.notes import plural
 class Results:
     runs: dict[str, list[Run]] = field(repr=False)  # by label, which is usually the method
     config: dict[str, Any] = field(default_factory=dict)
+    diverged: list[str] = field(default_factory=list)  # methods that a sweep had to leave out
     earlier: dict[str, str] = field(default_factory=dict)  # the same method in the first folder
     evaluations: dict[str, dict[str, Estimate]] = field(default_factory=dict)  # by label and key
     files: dict[str, list[str]] = field(default_factory=dict)  # the names of the runs' files
@@ -107,10 +108,8 @@ class Results:
         episodes = None if equal_steps else self.shared_budget(label, other)
         for pair in ((run, theirs[run.seed]) for run in self.runs[label] if run.seed in theirs):
             steps = min(run.curves["steps"].sum() for run in pair) if equal_steps else math.inf
-            a, b = (
-                final_return(x.curves["return"][:episodes], x.curves["steps"], steps) for x in pair
-            )
-            differences.append(a - b)
+            cut = [(run.curves["return"][:episodes], run.curves["steps"]) for run in pair]
+            differences.append(final_return(*cut[0], steps) - final_return(*cut[1], steps))
         return differences
 
     def flat(self, label: str) -> np.ndarray:
@@ -171,10 +170,8 @@ def swept(results: Results, method: str, key: str) -> Estimate:
 
 def evaluation(returns: np.ndarray) -> dict[str, Estimate]:
     """From returns [seed, sampled or greedy, episode]. A lone seed's interval is its episodes'."""
-    found = {}
-    for key, each in zip(
-        ("eval_return", "eval_return_greedy"), returns.swapaxes(0, 1), strict=True
-    ):
+    found, keys = {}, ("eval_return", "eval_return_greedy")
+    for key, each in zip(keys, returns.swapaxes(0, 1), strict=True):
         found[key], within = estimate(each.mean(axis=1)), estimate(each[0])
         if len(each) == 1:
             found[key] |= {"low": within["low"], "high": within["high"]}
@@ -183,16 +180,10 @@ def evaluation(returns: np.ndarray) -> dict[str, Estimate]:
 
 def variance_ratio(run: Run) -> float | None:
     """With the baseline ÷ without: the median over the updates in which the policy improves."""
-    span, returns = statistics.improving(run.curves["return"]), run.curves["return"]
-    episodes, without = (
-        run.episodes_of("grad_variance_without"),
-        run.curves["grad_variance_without"],
-    )
-    during = (
-        (episodes > span.start)
-        & (episodes < span.stop + run.settings["batch_episodes"])
-        & (without > 0)
-    )
+    returns, without = run.curves["return"], run.curves["grad_variance_without"]
+    span, ends = statistics.improving(returns), run.episodes_of("grad_variance_without")
+    starts = run.curves["update_episode"][: len(ends)]
+    during = (ends > span.start) & (starts < span.stop) & (without > 0)
     ratios = run.curves["grad_variance"][: len(without)][during] / without[during]
     ratios = ratios[ratios > statistics.ROUNDING * (not run.rescales)]
     return float(np.median(ratios)) if len(ratios) and not is_flat(returns) else None

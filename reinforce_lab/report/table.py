@@ -36,9 +36,8 @@ def number(value: float | None, sign: str = "", digits: int = 3) -> str:
 
 def with_interval(estimate: Estimate, sign: str = "", digits: int = 3) -> str:
     mean, low, high = (number(estimate[key], sign, digits) for key in ("mean", "low", "high"))
-    return (
-        mean if estimate["low"] is None else f"{mean} [{low}, {high if high != MISSING else '∞'}]"
-    )
+    high = "∞" if estimate["high"] is None else high
+    return mean if estimate["low"] is None else f"{mean} [{low}, {high}]"
 
 
 def column(estimates: list[Estimate]) -> list[str]:
@@ -89,11 +88,12 @@ def verdict(results: Results, label: str, other: str) -> list[str]:
     equally_long = len({len(x) for k in (label, other) for x in results.curves(k, "return")}) == 1
     budget = results.shared_budget(label, other)
     at = f" at {plural(budget, 'episode')}" if budget else ""
+    when = "equal episodes" if equally_long or budget else "the end"
     at_equal_steps = estimate(results.differences(label, other, equal_steps=True))
     return [
         f"{label} - {other}, paired by seed{at}: {conclusion(label, estimate(differences))}",
         f"  At equal steps: {conclusion(label, at_equal_steps)}",
-        f"  At {'equal episodes' if equally_long or at else 'the end'} it is ahead on {wins} seeds.",
+        f"  At {when} it is ahead on {wins} seeds.",
     ]
 
 
@@ -113,9 +113,7 @@ def contents(results: Results) -> tuple[str, Columns, list[str], list[str]]:
     notes = ["Means over seeds, [95% interval]."] * results.several_seeds
     notes += [note for heading, note in NOTES.items() if heading in columns]
     if any(each["rescales"] for each in results.summary.values()):
-        notes.append(
-            "* Not comparable: it rescales the gradient, and so its variance. See --audit."
-        )
+        notes.append("* Not comparable: it rescales the gradient and its variance. See --audit.")
     for label in results.runs:
         if (flat := results.flat(label)).any():
             verdicts.append(
@@ -149,8 +147,11 @@ def aligned(columns: Columns) -> list[str]:
 
 
 def report(results: Results) -> str:
+    diverged = f"training diverged for {', '.join(results.diverged)}.\n" * bool(results.diverged)
+    if not results.runs:
+        return diverged.rstrip()
     title, columns, notes, verdicts = contents(results)
-    return "\n".join([title, "", *aligned(columns), *notes, "", *verdicts]).rstrip()
+    return "\n".join([diverged + title, "", *aligned(columns), *notes, "", *verdicts]).rstrip()
 
 
 def markdown(results: Results) -> str:
@@ -207,9 +208,8 @@ def audit_report(audit: Audit) -> str:
     ]
     columns = {
         "method": [*audit.methods, "(best constant)", "(fitted value)"],
-        **{
-            key: [with_interval(each[key]) for each in entries] + blank for key in ("scale", "tilt")
-        },
+        "scale": [with_interval(each["scale"]) for each in entries] + blank,
+        "tilt": [with_interval(each["tilt"]) for each in entries] + blank,
         "noise": column([each["noise"] for each in (*entries, *audit.limits.values())]),
         "verdict": [each["verdict"] for each in entries] + blank,
         "unseen bias": unseen + blank,

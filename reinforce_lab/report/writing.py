@@ -37,7 +37,7 @@ STYLE: Any = {
     "pdf.fonttype": 42,  # journals refuse Type 3
     "svg.hashsalt": "same ids every time",
 }
-EARLIER, EARLIER_NOTE = "EARLIER_SWEEP.txt", "This folder is not part of the latest sweep.\n"
+EARLIER, EARLIER_NOTE = "EARLIER_SWEEP.txt", "This folder holds no results of the latest sweep.\n"
 UNDATED: Any = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 Reports = dict[Path, Callable[[Path], object]]  # each file, and what writes it to a given path
 
@@ -83,12 +83,8 @@ def sweep_reports(name: str, sweep: Sweep, methods: Sequence[str], folder: Path)
     ]
     # An earlier sweep's folders keep all that they hold, and get a note. This sweep's lose theirs.
     ours = {safe_name(str(value)) for value, results in sweep.items() if results.runs}
-    notes: Reports = {
-        each / EARLIER: partial(write_text, EARLIER_NOTE)
-        if each.name not in ours
-        else write_nothing
-        for each in (path.parent for path in folder.glob(f"sweep_{name}/*/runs"))
-    }
+    mark, folders = partial(write_text, EARLIER_NOTE), folder.glob(f"sweep_{name}/*/")
+    notes: Reports = {x / EARLIER: write_nothing if x.name in ours else mark for x in folders}
     header = "value", "method", "mean", "low", "high"
     return notes | {
         **drawn(folder / f"sweep_{name}", figures.sweep, name, sweep),

@@ -9,7 +9,7 @@ from pytest import approx
 
 import reinforce_with_baseline as script
 from benchmarks.exact_tasks import Ladder, ladder_gradient
-from reinforce_lab.measure.audit import audit_seed, finding, lowest_point
+from reinforce_lab.measure.audit import Auditor, finding, lowest_point
 from reinforce_lab.measure.verdicts import judge, noise
 
 from by_hand import gradient_by_hand, summed_returns, trace_of_covariance
@@ -34,7 +34,7 @@ class Myopic(script.Baseline):
 
 
 def audited(settings, methods, episodes):
-    found = audit_seed(script.algorithm(), settings, methods, 0, episodes, lambda _: None)
+    found = Auditor(methods, episodes, lambda _: None).run(script.algorithm(), settings, 0)
     return found, {k.split(":")[-1]: judge([x], episodes) for k, x in found.methods.items()}
 
 

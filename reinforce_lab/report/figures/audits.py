@@ -43,17 +43,9 @@ def mechanism(result: Audit) -> Figure:
     for (name, cloud), sign in zip(result.seeds[0].clouds.items(), "+x", strict=True):
         label = "no baseline" if name == REFERENCE else f"with {name}"
         points = np.pad(cloud, [(0, 0), (0, 2 - cloud.shape[1])])  # a policy may have one weight
-        left.scatter(
-            *points.T,
-            s=10,
-            alpha=0.5,
-            lw=0,
-            color=palette.get(name, "0.3"),
-            label=parts.as_text(label),
-        )
-        left.plot(
-            *points.mean(axis=0), sign, color="black", ms=13, mew=1.5, zorder=4, label="their mean"
-        )
+        label, colour = parts.as_text(label), palette.get(name, "0.3")
+        left.scatter(points[:, 0], points[:, 1], s=10, alpha=0.5, lw=0, color=colour, label=label)
+        left.plot(*points.mean(0), sign, color="k", ms=13, mew=1.5, zorder=4, label="their mean")
     left.set(title="Each dot is one episode's gradient", xlabel="First principal component")
     left.set_ylabel("Second principal component")
     left.legend(fontsize="small", markerscale=1.2, ncols=2)
@@ -69,9 +61,8 @@ def variance_against_constant(axes: Axes, seed: SeedAudit, result: Audit, palett
     axes.plot(best, parabola(best), "o", ms=9, color="black", label=f"best constant, {best:.3g}")
     for name, found in seed.methods.items():
         label, level, entry = name, found.variance, result.methods[name]
-        if (scale := entry["scale"]["per_seed"][0]) and not entry["scale"]["low"] <= 1 <= entry[
-            "scale"
-        ]["high"]:
+        (scale, *_), low, high = (entry["scale"][key] for key in ("per_seed", "low", "high"))
+        if scale and not low <= 1 <= high:
             label, level = f"{name} ÷ its scale²", level / scale**2  # shrinking is no gain
         if name != REFERENCE:
             label += " (biased)" * (entry["verdict"] == "biased")

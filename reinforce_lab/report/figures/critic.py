@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reinforce_lab.measure.statistics import improving
-from reinforce_lab.notes import plural
 from reinforce_lab.report.figures import parts
 from reinforce_lab.report.figures.parts import GUIDE, as_text, colours_of
 from reinforce_lab.report.summary import Results
@@ -79,9 +78,7 @@ def scene(runs: Any) -> Figure | None:
     maps = [name for name in ("map_values", "map_truth") if name in shown]
     caption = f"{label}, seed {run.seed}, episode {run.scene['episode']}."
     if "after" in shown:
-        caption += (
-            f" Policy and baseline as they were after {plural(run.scene['after'], 'episode')}."
-        )
+        caption += f" Policy and baseline as they were after episode {run.scene['after']}."
     caption += " Maps: means over the states of the last 20." * bool(maps)
     caption += " True values come from rollouts of that policy." * ("truth" in shown)
     title = f"{results.task_name}: what the baseline expects, and what happens"
@@ -120,9 +117,7 @@ def episode_panels(panels: dict[Any, Axes], shown: dict[str, np.ndarray], colour
     parts.line(panels["returns"], steps, shown["returns"], "0.4", label="return G")
     parts.line(panels["returns"], steps, shown["values"], colour, label="baseline b")
     if "truth" in shown:
-        parts.line(
-            panels["returns"], shown["true_steps"], shown["truth"], "k", ls=":", label="true value"
-        )
+        panels["returns"].plot(shown["true_steps"], shown["truth"], "k:", label="true value")
     panels["returns"].set_ylabel("Discounted\nreturn")
     panels["returns"].legend(fontsize="small")
     parts.line(axes, steps, advantage, colour)

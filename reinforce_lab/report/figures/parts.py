@@ -122,8 +122,9 @@ def over_seeds(axes: Axes, results: Results, curve_of: Callable[[Run], Curve]) -
     count_axis(axes, "Episode")
 
 
-def learning_curve(run: Run) -> Curve:
-    return run.episodes_of("return"), moving_average(run.curves["return"], run.settings["window"])
+def learning_curve(run: Run, by_steps: bool = False) -> Curve:
+    x = run.curves["steps"].cumsum() if by_steps else run.episodes_of("return")
+    return x, moving_average(run.curves["return"], run.settings["window"])
 
 
 def spread_out(count: int, width: float) -> np.ndarray:

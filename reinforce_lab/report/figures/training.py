@@ -25,9 +25,7 @@ def returns(runs: Any) -> Figure:
     widths = [3, 3, max(1.2, 0.28 * len(results.runs))]
     by_episode, by_step, at_end = figure.subplots(1, 3, sharey=True, width_ratios=widths)
     parts.over_seeds(by_episode, results, parts.learning_curve)
-    parts.over_seeds(
-        by_step, results, lambda x: (x.curves["steps"].cumsum(), parts.learning_curve(x)[1])
-    )
+    parts.over_seeds(by_step, results, partial(parts.learning_curve, by_steps=True))
     for index, (label, colour) in enumerate(colours_of(results).items()):
         parts.dots(at_end, index, results.summary[label]["final_return"], colour, 0.7)
     levels = {"solved": results.reward_threshold, "target": results.config.get("target_return")}
@@ -96,9 +94,8 @@ def variance(runs: Any) -> Figure:
 
 def caveats(results: Results) -> str:
     rescaling = [label for label, summary in results.summary.items() if summary["rescales"]]
-    return f" Not comparable, as they rescale the gradient: {', '.join(rescaling)}." * bool(
-        rescaling
-    )
+    text = f" Not comparable, as they rescale the gradient: {', '.join(rescaling)}."
+    return text if rescaling else ""
 
 
 def probe(runs: Any) -> Figure | None:
@@ -117,10 +114,8 @@ def probe(runs: Any) -> Figure | None:
 
 
 def probed_curve(run: Run) -> parts.Curve:
-    pairs = np.array([(x["episode"], x["variance_ratio"]) for x in run.probes], float).reshape(
-        -1, 2
-    )
-    return tuple(pairs[np.isfinite(pairs[:, 1])].T)
+    known = [each for each in run.probes if each["variance_ratio"] is not None]
+    return np.array([x["episode"] for x in known]), np.array([x["variance_ratio"] for x in known])
 
 
 def recorded(runs: Any) -> Figure | None:
@@ -129,9 +124,8 @@ def recorded(runs: Any) -> Figure | None:
     if not (names := results.own_curves):
         return None
     caption = "One value an update." + " Thin: seeds. Thick: their mean." * results.several_seeds
-    figure = parts.page(
-        parts.titled(results, "recorded during training"), caption, 1.4, 0.3 + 0.6 * len(names)
-    )
+    title = parts.titled(results, "recorded during training")
+    figure = parts.page(title, caption, width=1.4, height=0.3 + 0.6 * len(names))
     for name, (axes,) in zip(names, figure.subplots(len(names), squeeze=False), strict=True):
         parts.over_seeds(axes, results, partial(curve_of, name))
         axes.set_ylabel(parts.as_text(name))
