@@ -4,214 +4,143 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 from unittest.mock import patch
 
-import gymnasium as gym
+import torch
 import tyro
 from torch import Tensor, nn
 from torch.distributions import Categorical
-from tqdm import trange
 
 import reinforce_with_baseline as script
+from benchmarks import plain_loop
 from benchmarks.machine import cpu_name
 from reinforce_lab import notes
-from reinforce_with_baseline import Settings
+from reinforce_with_baseline import Policy, Settings
 
 MAXRSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024  # bytes there, KiB on Linux
-FIRST_RELEASE = "ac51c5b"
-ACTIVATIONS = nn.Tanh, nn.GELU, nn.SiLU, nn.ELU, nn.LeakyReLU
-TASKS = "Acrobot-v1", "Pendulum-v1", "FrozenLake-v1"
-TIME_TRAINING = """
-import sys, time
-from reinforce_with_baseline import Settings, train
-train(Settings(episodes=2), "baseline", 0)
-start, seeds = time.perf_counter(), range(3 * int(sys.argv[1]), 3 * int(sys.argv[1]) + 3)
-runs = [train(Settings(probe_episodes=0), m, s) for m in ("vanilla", "baseline") for s in seeds]
-print(sum(run.curves["steps"].sum() for run in runs), time.perf_counter() - start)
-"""
 # A child starts with its parent's peak memory, so a small process stands between the two.
 PEAK = """
 import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-class Finished(NamedTuple):
-    output: str
-    seconds: float
-
-    @property
-    def per_step(self) -> float:
-        steps, seconds = map(float, self.output.split())
-        return 1e6 * seconds / steps
-
-
-def run(*arguments: str, cwd: str = ".") -> Finished:
+def command(
+    flags: str, folder: Path, name: str = "reinforce_with_baseline.py"
+) -> tuple[float, float]:
+    """Its seconds, and the peak megabytes of its largest process."""
     start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, *arguments], cwd=cwd, text=True)
-    return Finished(output, time.perf_counter() - start)
+    arguments = [sys.executable, name, "--workers=2", f"--output-dir={folder}", *flags.split()]
+    peak = subprocess.check_output([sys.executable, "-c", PEAK, *arguments])
+    return time.perf_counter() - start, int(peak) / MAXRSS_PER_MB
 
 
-def command(flags: str = "", name: str = "reinforce_with_baseline.py") -> tuple[float, float, int]:
-    """Its seconds, the peak megabytes of its largest process, and its steps of training."""
-    with tempfile.TemporaryDirectory() as folder:
-        done = run(
-            "-c",
-            PEAK,
-            sys.executable,
-            name,
-            "--workers=2",
-            f"--output-dir={folder}",
-            *flags.split(),
-        )
-        steps = 0
-        if (table := Path(folder, "episodes.csv")).exists():
-            steps = sum(int(line.split(",")[4]) for line in table.read_text().splitlines()[1:])
-    return done.seconds, int(done.output) / MAXRSS_PER_MB, steps
+def per_step(policy: type, episodes: int, seed: int) -> float:
+    """CPU microseconds for each training step of `baseline`."""
+    with patch.object(script, "Policy", policy), patch.object(notes, "say"):
+        script.train(Settings(episodes=2), "baseline", 0)
+        start = time.process_time()
+        run = script.train(Settings(episodes=episodes, probe_episodes=0), "baseline", seed)
+    return 1e6 * (time.process_time() - start) / run.curves["steps"].sum()
 
 
-def per_step(seed: int, edit: AbstractContextManager | None = None, **changes: Any) -> float:
-    """Microseconds, over both default methods."""
-    settings = Settings(**{"probe_episodes": 0} | changes)  # type: ignore[arg-type]
-    with edit or nullcontext():
-        script.train(Settings(env=settings.env, episodes=2), "baseline", 0)
-        start = time.perf_counter()
-        runs = [script.train(settings, method, seed) for method in ("vanilla", "baseline")]
-    return 1e6 * (time.perf_counter() - start) / sum(each.curves["steps"].sum() for each in runs)
+def plain_per_step() -> float:
+    plain_loop.train(with_critic=True, episodes=1)
+    start = time.process_time()
+    steps = plain_loop.train(with_critic=True, episodes=150)
+    return 1e6 * (time.process_time() - start) / steps
 
 
-def in_place_of_relu(layer: Callable[[], nn.Module]) -> AbstractContextManager:
-    class Edited(script.Policy):
+def in_place_of_relu(*layers: Callable[[], nn.Module]) -> type:
+    class Edited(Policy):
         def __init__(self, task: script.Task, settings: Settings) -> None:
             super().__init__(task, settings)
-            self.net = nn.Sequential(*(layer() if type(x) is nn.ReLU else x for x in self.net))
+            self.net[1], self.net[3] = (nn.Sequential(*(x() for x in layers)) for _ in range(2))
 
-    return patch.object(script, "Policy", Edited)
+    return Edited
 
 
-class Tempered(script.Policy):
+class Tempered(Policy):
     def forward(self, states: Tensor) -> Categorical:
         return Categorical(logits=self.net(self.standardize(states)) / 2)
 
 
-def with_dropout() -> nn.Module:
-    return nn.Sequential(nn.ReLU(), nn.Dropout(0.1))
+def row(measure: str, *cells: Any) -> None:
+    print(f"| {measure} |", "; ".join(f"{x:.3g}" for x in cells), "|", flush=True)
 
 
-class Stopwatch:
-    """Adds up the time in some functions, while it is patched in."""
-
-    def __init__(self, owner: Any, *names: str) -> None:
-        self.seconds = 0.0
-        timed = {name: self.timed(getattr(owner, name)) for name in names}
-        self.patch = patch.multiple(owner, **timed)  # type: ignore[call-overload]
-
-    def timed(self, function: Callable) -> Callable:
-        def wrapper(*given: Any, **named: Any) -> Any:
-            start = time.perf_counter()
-            result = function(*given, **named)
-            self.seconds += time.perf_counter() - start
-            return result
-
-        return wrapper
-
-
-def beside_the_environment(env: str, seed: int) -> tuple[float, float]:
-    """Microseconds a step without the environment's own: of all training, and of playing alone."""
-    script.train(Settings(env=env, episodes=2), "baseline", 0)
-    own, playing = (
-        Stopwatch(type(gym.make(env).unwrapped), "step", "reset"),
-        Stopwatch(script, "play_episode"),
-    )
-    with own.patch, playing.patch:
-        start = time.perf_counter()
-        run = script.train(Settings(env=env, probe_episodes=0, episodes=300), "baseline", seed)
-        seconds = time.perf_counter() - start
-    unit = 1e6 / run.curves["steps"].sum()
-    return unit * (seconds - own.seconds), unit * (playing.seconds - own.seconds)
-
-
-def one_round(seed: int, first_release: str) -> dict[str, float]:
-    plain = run("benchmarks/plain_loop.py")
-    times = {"plain": plain.per_step, "plain command": plain.seconds}
-    times["default command"] = command()[0]
-    times["render"] = command("--episodes 500 --seed 0", "render_cartpole_baseline.py")[0]
-    times["small command"] = command("--episodes 2 --num-seeds 2")[0]
-    times["torch"] = run("-c", "import torch; torch.optim.Adam([torch.zeros(1)])").seconds
-    times["first release"] = run("-c", TIME_TRAINING, str(seed), cwd=first_release).per_step
-    times["this release"] = run("-c", TIME_TRAINING, str(seed)).per_step
-    times["stock"] = per_step(seed)
-    for kind in ACTIVATIONS:
-        times[kind.__name__] = per_step(seed, in_place_of_relu(kind))
-    normalised = in_place_of_relu(lambda: nn.Sequential(nn.LayerNorm(128), nn.ReLU()))
-    times["LayerNorm"] = per_step(seed, normalised)
-    times["temperature"] = per_step(seed, patch.object(script, "Policy", Tempered), episodes=200)
-    times["dropout"] = per_step(seed, in_place_of_relu(with_dropout), episodes=200)
-    for env in TASKS:
-        times[env], times[f"playing {env}"] = beside_the_environment(env, seed)
-    return times
-
-
-def growth() -> None:
-    few, audit = "--num-seeds 4", "--num-seeds 2 --episodes 30 --batch-episodes 8 --audit"
-    default, audited = command(few), command(f"{audit} 1000")
-    larger = {
-        "episodes": (command(f"{few} --episodes 5000"), default),
-        "seeds": (command("--num-seeds 40"), default),
-        "window": (command(f"{few} --window 500"), default),
-        "audit": (command(f"{audit} 10000"), audited),
+def training(rounds: int) -> None:
+    compiled = {kind.__name__: in_place_of_relu(kind) for kind in (nn.Tanh, nn.GELU, nn.ELU)}
+    compiled["LayerNorm"] = in_place_of_relu(lambda: nn.LayerNorm(128), nn.ReLU)
+    others = {
+        "a temperature": Tempered,
+        "dropout": in_place_of_relu(nn.ReLU, lambda: nn.Dropout(0.1)),
     }
-    start_up = command("--episodes 2 --num-seeds 2")[0], command(f"{audit} 64")[0]
-    for name, (large, small) in larger.items():
-        work, fixed = (large[2] / small[2], start_up[0]) if small[2] else (9936 / 936, start_up[1])
-        speed = (large[0] - fixed) / (small[0] - fixed) / work
-        memory = f"{large[1] / small[1]:.2f} | {large[1]:.0f} ÷ {small[1]:.0f} MB"
-        print(f"| 10× the {name}: time per step; peak memory | {speed:.2f}; {memory} |", flush=True)
+    times = [
+        {"plain": plain_per_step(), "stock": per_step(Policy, 300, seed)}
+        | {name: per_step(kind, 300, seed) for name, kind in compiled.items()}
+        | {name: per_step(kind, 150, seed) for name, kind in others.items()}
+        for seed in range(rounds)
+    ]
+
+    def ratio(slower: str, quicker: str) -> float:
+        return median(each[slower] / each[quicker] for each in times)
+
+    row(
+        "µs per step: the plain loop; ours",
+        *(median(x[k] for x in times) for k in ("plain", "stock")),
+    )
+    row("steps per second ÷ the plain loop's", ratio("plain", "stock"))
+    row(f"with {'; '.join(compiled)} ÷ the stock policy's", *(ratio("stock", x) for x in compiled))
+    row(f"with {'; '.join(others)} ÷ the plain loop's", *(ratio("plain", x) for x in others))
+
+
+def commands(folder: Path) -> None:
+    start_up = command("--episodes 2 --num-seeds 2", folder)[0]
+    row(
+        "seconds: a command with next to no training; the default", start_up, command("", folder)[0]
+    )
+    replays = []
+    for env in "CartPole-v1", "Acrobot-v1", "CliffWalking-v1":
+        command(f"--env {env} --episodes 150 --num-seeds 1", folder / env)
+        runs = " ".join(map(str, (folder / env).glob("runs/*.pt")))
+        replays.append(command(f"--policy {runs}", folder, "render_cartpole_baseline.py")[0])
+    row("seconds to replay saved runs of CartPole; Acrobot; CliffWalking", *replays)
+    six = "--methods baseline vanilla leave-one-out grpo standardized gae --batch-episodes 8"
+    audited = command(f"{six} --episodes 200 --audit 10000 --num-seeds 1", folder)[0]
+    row("seconds to audit six methods on 10,000 episodes", audited)
+
+
+def growth(folder: Path) -> None:
+    """Every episode has 50 steps, so ten times the episodes is ten times the work."""
+    task = "--env Pendulum-v1 --max-episode-steps 50 --num-seeds 2 --methods baseline"
+    flags = {
+        "episodes": "--episodes {}00",
+        "seeds": "--episodes 300 --num-seeds {}",
+        "window": "--episodes 600 --window {}0",
+        "audit": "--episodes 2 --batch-episodes 8 --audit {}00",
+        "evaluation": "--episodes 2 --eval-episodes {}00",
+    }
+    start_up = command(f"{task} --episodes 2", folder)[0]
+    for name, flag in flags.items():
+        small, large = (command(f"{task} {flag.format(size)}", folder) for size in (4, 40))
+        slower = (large[0] - start_up) / (small[0] - start_up) / (1 if name == "window" else 10)
+        row(f"10× the {name}: time per step; peak memory", slower, large[1] / small[1])
 
 
 def main(rounds: int = 3) -> None:
-    """Print the table in docs/performance.md. Each round times every side once, on new seeds."""
-    times: dict[str, list[float]] = defaultdict(list)
-    with tempfile.TemporaryDirectory() as old, patch.object(notes, "say"):
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE])
-        subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
-        command("--episodes 1")  # fills numba's and matplotlib's caches
-        for seed in trange(rounds, unit="round", disable=None, leave=False):
-            for name, value in one_round(seed, old).items():
-                times[name].append(value)
-
-    def row(measure: str, top: str, bottom: str, unit: str = "µs") -> None:
-        ratios = [a / b for a, b in zip(times[top], times[bottom], strict=True)]
-        medians = f"{median(times[top]):.1f} ÷ {median(times[bottom]):.1f}"
-        spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"| {measure} | {spread} | {medians} {unit} |")
-
-    print(
-        f"{cpu_name()}\n\n| measure | median of {rounds} rounds (range) | medians |\n|---|---|---|"
-    )
-    row("steps per second: stock ÷ plain loop", "plain", "this release")
-    row(f"stock ÷ {FIRST_RELEASE}", "first release", "this release")
-    for name in (*(kind.__name__ for kind in ACTIVATIONS), "LayerNorm"):
-        row(f"{name} ÷ stock", "stock", name)
-    for name in "temperature", "dropout":
-        row(f"a policy with {name} ÷ plain loop", "plain", name)
-    for env in TASKS:
-        row(f"a step of play_episode on {env} ÷ a whole fast-path step", f"playing {env}", "stock")
-        row("the same, with its share of the update", env, "stock")
-    row("2 episodes and 2 seeds ÷ importing torch and one Adam", "small command", "torch", "s")
-    row("default command ÷ plain loop's one seed", "default command", "plain command", "s")
-    row("render command ÷ default command", "render", "default command", "s")
-    growth()
-    six = "vanilla baseline leave-one-out grpo standardized gae"
-    flags = f"--methods {six} --batch-episodes 8 --episodes 200 --audit 10000 --num-seeds 1"
-    print(f"| an audit of six methods on 10,000 episodes, one seed | | {command(flags)[0]:.0f} s |")
+    """Print the table in docs/performance.md."""
+    torch.set_num_threads(1)
+    print(f"{cpu_name()}\n\n| measure | result |\n|---|---|")
+    training(rounds)
+    with tempfile.TemporaryDirectory() as folder:
+        commands(Path(folder))
+        growth(Path(folder))
 
 
 if __name__ == "__main__":
