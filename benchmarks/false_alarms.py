@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import tyro
@@ -12,13 +13,8 @@ from reinforce_lab.measure.audit import Auditor
 from reinforce_lab.measure.verdicts import judge
 from reinforce_with_baseline import Settings, algorithm
 
-METHODS = ("baseline", "leave-one-out", "clock-only", "grpo", "standardized")
-TASKS = {
-    "ladder": Settings(
-        env="benchmarks.exact_tasks:Ladder-v0", gamma=1, episodes=40, batch_episodes=8
-    ),
-    "CartPole-v1": Settings(episodes=40, batch_episodes=8),
-}
+METHODS = ("baseline", "leave-one-out", "clock-only", "standardized")
+LADDER = Settings(env="benchmarks.exact_tasks:Ladder-v0", gamma=1, episodes=40, batch_episodes=8)
 
 
 def verdicts(settings: Settings, episodes: int, seed: int, advance: Callable) -> list[str]:
@@ -26,15 +22,14 @@ def verdicts(settings: Settings, episodes: int, seed: int, advance: Callable) ->
     return [judge([each], episodes)["verdict"] for each in found.methods.values()]
 
 
-def main(seeds: int = 100, episodes: int = 1000) -> None:
+def main(seeds: int = 100, episodes: int = 1000, env: str = LADDER.env) -> None:
     """Print the table in docs/method.md. The first three methods are unbiased by proof."""
-    kinds = "no bias found", "rescaled", "biased", "inconclusive", "no signal"
-    print("| task | method |", " | ".join(kinds), "|\n" + "|---" * 7 + "|")
-    for name, settings in TASKS.items():
-        work, total = partial(verdicts, settings, episodes), seeds * (settings.episodes + episodes)
-        found = run_all(work, range(seeds), worker_count(None), total)
-        for method, counts in zip(METHODS, map(Counter, zip(*found, strict=True)), strict=True):
-            print(f"| {name} | `{method}` |", " | ".join(str(counts[kind]) for kind in kinds), "|")
+    kinds = "no bias found", "inconclusive", "rescaled", "biased", "no signal"
+    print("| method |", " | ".join(kinds), "|\n" + "|---" * 6 + "|")
+    work, total = partial(verdicts, replace(LADDER, env=env), episodes), seeds * episodes
+    found = run_all(work, range(seeds), worker_count(None), total + seeds * LADDER.episodes)
+    for method, counts in zip(METHODS, map(Counter, zip(*found, strict=True)), strict=True):
+        print(f"| `{method}` |", " | ".join(str(counts[kind]) for kind in kinds), "|")
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ def race(entry: tuple[Callable, str, int], _: Callable) -> tuple[float, float]:
     return finish.seconds, finish.steps
 
 
-def main(seeds: int = 5) -> None:
+def main(seeds: int = 3) -> None:
     """Print the table in docs/performance.md: medians over the seeds."""
     print(
         f"{cpu_name()}\n\n| task, goal | PPO | `baseline` | PPO's time ÷ ours |\n|---|---|---|---|"

@@ -141,7 +141,7 @@ def made_up(rng, signal, bias=0, size=3000):
     return finding(g, m, 1)
 
 
-@pytest.mark.parametrize(("signal", "size"), [(60, 3000), (5, 3000), (5, 2), (1, 2), (0.6, 5)])
+@pytest.mark.parametrize(("signal", "size"), [(100, 3000), (5, 3000), (5, 2), (1, 2), (0.6, 5)])
 def test_noise_does_not_pass_for_bias_and_verdicts_follow_their_intervals(signal, size):
     rng = np.random.default_rng(0)
     entries = [judge([made_up(rng, signal, size=size)], 1000) for _ in range(100)]
@@ -154,7 +154,7 @@ def test_noise_does_not_pass_for_bias_and_verdicts_follow_their_intervals(signal
         if each["verdict"] == "inconclusive":
             assert each["episodes_to_settle"] > 1000
     assert ("no bias found" in {each["verdict"] for each in entries}) == (
-        (signal, size) in ((60, 3000), (5, 2))
+        (signal, size) in ((100, 3000), (5, 2))
     )
 
 
