@@ -122,6 +122,8 @@ def contents(results: Results) -> tuple[str, Columns, list[str], list[str]]:
             )
     for label in results.runs:
         others = [results.beside(label, x) for x in (REFERENCE, results.config.get("against"))]
+        if results.runs[label][0].method == REFERENCE:  # its pairs come the other way round
+            others = []
         for other in filter(None, dict.fromkeys([*others, results.earlier.get(label)])):
             verdicts += verdict(results, label, other)
     if tuned := results.config.get("tuned"):
