@@ -41,7 +41,7 @@ INGREDIENTS = {  # the task, the text to replace, and its replacement
         "IntoBox(task) if False",
     ),
     "a tiny ε": (task("Cue", 300, 4, env_kwargs={"pay": 1e-12}), "1e-20", "1e-8"),
-    "a bound on the mean": (NOISY, "tensor(bounded)", "tensor(bounded & False)"),
+    "a bound on the mean": (task("Turns", 600, 8), "tensor(bounded)", "tensor(bounded & False)"),
     "a small start": (task("Acrobot-v1", 300, 16), "shrink_last_layer(self.net, 0.01)", "pass"),
     "centred gradients": (CARTPOLE, "linear_layers(policy)[1:]", "[]"),
     "lower momentum": (CARTPOLE, "(0.7, 0.999)", "(0.9, 0.999)"),

@@ -436,3 +436,11 @@ gym.register("Scaled-v0", lambda: gym.wrappers.NormalizeReward(Shift()), max_epi
 class Takes(Count):
     def __init__(self, anything):
         super().__init__()
+
+
+@registered
+class Turns(Dial):
+    """The best setting is the top of the box at first, and its middle from episode 200 on."""
+
+    def score(self, action):
+        return 1 - abs(action.item() - (self.episode < 200))
