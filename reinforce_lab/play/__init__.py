@@ -1,1 +1,1 @@
-"""Play episodes: environments and their spaces, the compiled fast path and its checks."""
+"""Play episodes: environments and their spaces, and the quick substitutes with their checks."""
