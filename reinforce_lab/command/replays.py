@@ -59,7 +59,7 @@ def check_renderer(algorithm: Algorithm, settings: Any) -> None:
     try:
         with warnings.catch_warnings(action="ignore"), algorithm.make_env(settings, 0, True) as env:
             env.reset(seed=0)
-            picture_of(env, panels.WIDTH)
+            picture_of(env, panels.LARGEST)
     except Exception as error:
         cannot = isinstance(error, BadInput | NotImplementedError | gym.error.Error)
         if not cannot and passed_through_users_code(error):
@@ -89,12 +89,12 @@ class Camera(gym.Wrapper):
         super().__init__(env)
         self.fps = speed * (env.metadata.get("render_fps") or FALLBACK_FPS)
         self.returns = return_recorder(env)
-        self.longest_side, self.most_frames = panels.WIDTH, gifs.MOST_FRAMES
+        self.size, self.most_frames = panels.LARGEST, gifs.MOST_FRAMES
         self.stride = gifs.first_stride(self.fps)  # never falls: the longest replay sets the pace
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         result = self.env.reset(seed=seed, options=options)
-        self.steps, self.frames = 0, [Frame(0, 0, picture_of(self.env, self.longest_side))]
+        self.steps, self.frames = 0, [Frame(0, 0, picture_of(self.env, self.size))]
         return result
 
     def step(self, action: Any) -> tuple:
@@ -107,12 +107,12 @@ class Camera(gym.Wrapper):
         return result
 
     def frame(self) -> Frame:
-        return Frame(self.steps, self.returns.score, picture_of(self.env, self.longest_side))
+        return Frame(self.steps, self.returns.score, picture_of(self.env, self.size))
 
     def film_tiles(self, count: int) -> None:
         """Only the first replay is shown at full size."""
         picture = self.frames[0].picture
-        self.longest_side = max(panels.tiles(picture.size, count)[1])
+        self.size = panels.tiles(picture.size, count)[1]
         if isinstance(picture, Pixels):
             self.most_frames = min(max(TILE_FRAMES // count, 16), gifs.MOST_FRAMES)
         while self.steps > self.stride * self.most_frames:

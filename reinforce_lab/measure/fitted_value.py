@@ -11,7 +11,7 @@ from reinforce_lab.play.spaces import Task
 
 
 class FittedValue:
-    """A line in the time, plus a network that trains until held-out episodes gain no more."""
+    """A line in the time, plus a network as it was when it best predicted held-out episodes."""
 
     def __init__(
         self, task: Task, gamma: float, batch: list[Episode], returns: list[Tensor]
@@ -23,17 +23,13 @@ class FittedValue:
         self.line = torch.linalg.lstsq(inputs[:, :3].double(), targets, driver="gelsd").solution
         residuals = targets - inputs[:, :3].double() @ self.line
         self.spread = residuals.square().mean().sqrt().item() or 1.0
-        targets, fitted = (
-            (residuals / self.spread).float(),
-            sum(map(len, returns[: -len(batch) // 6])),
-        )
+        targets = (residuals / self.spread).float()
+        fitted = sum(map(len, returns[: -len(batch) // 6]))  # the later steps are held out
 
         hidden = nn.Linear(inputs.shape[1], 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU()
-        net, rounds = (
-            nn.Sequential(*hidden, nn.Linear(64, 1), nn.Flatten(0)),
-            min(2 + len(batch) // 8, 40),
-        )
-        optimizer, least = torch.optim.Adam(net.parameters(), 5e-3, fused=True), torch.inf
+        net = nn.Sequential(*hidden, nn.Linear(64, 1), nn.Flatten(0))
+        rounds, least = min(2 + len(batch) // 8, 40), torch.inf
+        optimizer = torch.optim.Adam(net.parameters(), 5e-3, fused=True)
         scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, rounds)
         for _ in range(rounds):
             for drawn in torch.randint(fitted, [50, 256]):
@@ -41,9 +37,8 @@ class FittedValue:
                 nn.functional.mse_loss(net(inputs[drawn]), targets[drawn]).backward()
                 optimizer.step()
             scheduler.step()
-            if (
-                error := nn.functional.mse_loss(net(inputs[fitted:]), targets[fitted:]).item()
-            ) < least:
+            error = nn.functional.mse_loss(net(inputs[fitted:]), targets[fitted:]).item()
+            if error < least:
                 self.net, least = deepcopy(net), error
 
     def inputs(self, states: Tensor) -> Tensor:

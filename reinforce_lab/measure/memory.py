@@ -15,12 +15,11 @@ def bytes_needed(settings: Any, task: Task, audited_methods: int = 0) -> tuple[f
     policy, critic = ((x + 1) * (task.state_size + x + task.action_size + 2) for x in widths)
     updates = math.ceil(settings.episodes / settings.batch_episodes)
     gradients = 2 * min(max(settings.window + 1, settings.probe_episodes), updates)
+    audited_gradients = audited_methods + 8 if audited_methods else 0
     needs = {
         "--probe-episodes, --window and --hidden": 4 * policy * gradients,
         "--hidden and --value-hidden": 64 * policy + 20 * critics * critic,
-        "--audit, --methods and --hidden": 150
-        * policy
-        * (audited_methods + 8 * bool(audited_methods)),
+        "--audit, --methods and --hidden": 150 * policy * audited_gradients,
         "--max-episode-steps": 30 * task.step_limit,  # the critic's clock
     }
     if (total := sum(needs.values())) > BUDGET:
@@ -28,9 +27,8 @@ def bytes_needed(settings: Any, task: Task, audited_methods: int = 0) -> tuple[f
             f"{max(needs, key=needs.__getitem__)}: a run would need {total / 1e9:.1f} GB of "
             f"memory, and the limit is {BUDGET / 1e9:g} GB"
         )
-    return total, 400 + 4 * (
-        9 * sum(widths) + 20 * critics * task.state_size + 12 * task.action_size
-    )
+    numbers_a_step = 9 * sum(widths) + 20 * critics * task.state_size + 12 * task.action_size
+    return total, 400 + 4 * numbers_a_step
 
 
 def check_reports(episodes: int) -> None:

@@ -116,9 +116,8 @@ def judge(findings: Sequence[Finding], episodes: int) -> dict[str, Any]:
     for key, values in ("scale", scale), ("tilt", tilt):
         entry[key] |= zip(("mean", "low", "high"), map(float, values), strict=True)
     rescaled = not scale[1] <= 1 <= scale[2]
-    doubt = (
-        tilt[2] if rescaled else max(tilt[2], entry["unseen"]["mean"], scale[2] - 1, 1 - scale[1])
-    )
+    off_by = 0 if rescaled else max(entry["unseen"]["mean"], scale[2] - 1, 1 - scale[1])
+    doubt = max(tilt[2], off_by)
     if tilt[1] > 0 or scale[2] <= 0:
         verdict = "biased"
     elif doubt >= MATTERS:
@@ -126,7 +125,5 @@ def judge(findings: Sequence[Finding], episodes: int) -> dict[str, Any]:
     else:
         verdict = "rescaled" if rescaled else "no bias found"
     enough = int(float(f"{2 * episodes * (doubt / MATTERS) ** 2:.2g}"))  # bounds shrink as 1 / √N
-    return entry | {
-        "verdict": verdict,
-        "episodes_to_settle": enough if verdict == "inconclusive" else None,
-    }
+    to_settle = enough if verdict == "inconclusive" else None
+    return entry | {"verdict": verdict, "episodes_to_settle": to_settle}

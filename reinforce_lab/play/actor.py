@@ -121,7 +121,34 @@ class Actor:
         return getattr(object.__getattribute__(self, "policy"), name)
 
     def __call__(self, state: Any) -> "Choice":
-        return Choice((self, state.copy() if type(state) is np.ndarray else as_states(state)))
+        return Choice(self, state.copy() if type(state) is np.ndarray else as_states(state))
+
+    def draw(self, state: np.ndarray) -> Any:
+        if (network := self.network) and self.one_choice:  # the usual case, in a single call
+            uniform = next(self.stream.uniforms)
+            return kernel.act(network.table, network.numbers, network.scaling, state, uniform)
+        if network:
+            outputs, sd = network(state), self.sd
+            if self.padding is not None:
+                outputs = outputs.reshape(self.padding.shape) + self.padding
+        else:
+            with torch.inference_mode():
+                pi = self.policy(torch.from_numpy(as_states(state)[None]))
+            if (parts := standard_form(pi)) is None:
+                return (pi.mode if self.greedy else pi.sample())[0].numpy()
+            normal = type(parts) is Normal
+            outputs = (parts.loc if normal else parts.logits).numpy()[0]
+            sd = parts.scale.numpy()[0] if normal else None
+        if self.greedy:
+            return outputs.argmax(-1) if sd is None else outputs
+        if sd is not None:
+            action = outputs + sd * self.stream.rng.standard_normal(outputs.shape, np.float32)
+            if not kernel.fits(action.ravel(), action.size):
+                raise Diverged("the action is not finite")
+            return action
+        if outputs.ndim == 1:
+            return kernel.choose(outputs, next(self.stream.uniforms))
+        return np.array([kernel.choose(part, next(self.stream.uniforms)) for part in outputs])
 
     def refresh(self) -> None:
         """Copy the policy's present weights, and check the copy before it plays."""
@@ -161,39 +188,16 @@ class Actor:
         say_once(self.note)
 
 
-class Choice(tuple[Actor, np.ndarray]):
+class Choice:
     """The policy's distribution in one state. All but `sample` comes from torch's own."""
 
-    __slots__ = ()
+    __slots__ = "actor", "state"
+
+    def __init__(self, actor: Actor, state: np.ndarray) -> None:
+        self.actor, self.state = actor, state
 
     def __getattr__(self, name: str) -> Any:
-        actor, state = self
-        return getattr(actor.policy(torch.from_numpy(as_states(state))), name)
+        return getattr(self.actor.policy(torch.from_numpy(as_states(self.state))), name)
 
     def sample(self) -> Any:
-        actor, state = self
-        if (network := actor.network) and actor.one_choice:  # the usual case, in a single call
-            uniform = next(actor.stream.uniforms)
-            return kernel.act(network.table, network.numbers, network.scaling, state, uniform)
-        if network:
-            outputs, sd = network(state), actor.sd
-            if actor.padding is not None:
-                outputs = outputs.reshape(actor.padding.shape) + actor.padding
-        else:
-            with torch.inference_mode():
-                pi = actor.policy(torch.from_numpy(as_states(state)[None]))
-            if (parts := standard_form(pi)) is None:
-                return (pi.mode if actor.greedy else pi.sample())[0].numpy()
-            normal = type(parts) is Normal
-            outputs = (parts.loc if normal else parts.logits).numpy()[0]
-            sd = parts.scale.numpy()[0] if normal else None
-        if actor.greedy:
-            return outputs.argmax(-1) if sd is None else outputs
-        if sd is not None:
-            action = outputs + sd * actor.stream.rng.standard_normal(outputs.shape, np.float32)
-            if not kernel.fits(action.ravel(), action.size):
-                raise Diverged("the action is not finite")
-            return action
-        if outputs.ndim == 1:
-            return kernel.choose(outputs, next(actor.stream.uniforms))
-        return np.array([kernel.choose(part, next(actor.stream.uniforms)) for part in outputs])
+        return self.actor.draw(self.state)

@@ -58,8 +58,8 @@ class FlatEnv(gym.Wrapper):
         self.steps, self.room = 0, math.inf  # of this episode; and how many more the memory takes
         if rollout == "auto" and type(env.unwrapped) is CartPoleEnv:
             QuickCartPole.take_over(env.unwrapped)
-            if is_bare_cartpole(env):  # its states are flat and fresh already
-                self.step = env.step  # type: ignore[method-assign]
+        if rollout == "auto" and is_bare_cartpole(env):  # its states are flat and fresh already
+            self.step = env.step  # type: ignore[method-assign]
         if seed is not None:
             seed_globals(seed)
 

@@ -41,20 +41,15 @@ def linear(numbers: ndarray, x: ndarray, y: ndarray) -> None:
             y[row] = total
         return
     # Otherwise they lie by input, so that the many inputs which are zero cost nothing.
-    live, count = np.empty(len(x), np.int32), 0
+    live, count = np.empty(len(x), np.uint32), 0
     for column in range(len(x)):
         live[count] = column
         count += x[column] != 0
     for row in range(size):
         y[row] = numbers[row]
-    for at in range(0, count, 4):
-        last = count - 1
-        a, b, c, d = (
-            live[at],
-            live[min(at + 1, last)],
-            live[min(at + 2, last)],
-            live[min(at + 3, last)],
-        )
+    for at in range(0, count, 4):  # four inputs at a time; past the end, they count as zero
+        a, b = live[at], live[min(at + 1, count - 1)]
+        c, d = live[min(at + 2, count - 1)], live[min(at + 3, count - 1)]
         xa, xb, xc, xd = x[a], x[b] * (b > a), x[c] * (c > b), x[d] * (d > c)
         wa, wb = weights[a * size :], weights[b * size :]
         wc, wd = weights[c * size :], weights[d * size :]

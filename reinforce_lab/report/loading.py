@@ -54,10 +54,8 @@ def load_results(folder: str | PathLike) -> Results:
         reason = f"cannot read {Path(error.filename).name} ({error.strerror})"
         raise BadInput(f"{folder} holds no finished experiment: {reason}") from None
     except (ValueError, LookupError, TypeError, AttributeError, csv.Error) as error:
-        reason = (
-            f"summary.json or its data, in runs/ or episodes.csv, is damaged ({describe(error)})"
-        )
-        raise BadInput(f"{folder}: {reason}") from None
+        damaged = "summary.json or its data, in runs/ or episodes.csv, is damaged"
+        raise BadInput(f"{folder}: {damaged} ({describe(error)})") from None
 
 
 def agrees(run: Run, summary: dict, method: str, index: int) -> bool:

@@ -16,6 +16,7 @@ from reinforce_lab.report.pictures import Picture, Size
 
 WIDTH, HEADER, GAP, STRIP = 480, 54, 4, 150
 TALLEST = 380  # of a policy's scene, or of its grid of replays
+LARGEST = WIDTH, TALLEST
 GREY, LINE, STOPPED = "#555555", "#CCCCCC", "#B3261E"
 
 
@@ -88,11 +89,10 @@ def solo(show: Show, step: int) -> Image.Image:
     """The first replay, above G_t, b_t and the gap between them so far."""
     replay = show.replays[0]
     frame = replay.at(step)
-    size = fitted(frame.picture.size, WIDTH, TALLEST)
+    size = fitted(frame.picture.size, *LARGEST)
     ending = replay.ending if frame is replay.frames[-1] else ""
-    panel = headed(
-        show, size[1] + STRIP, f"step {frame.step:<5}return {frame.score:<8.6g} {ending}"
-    )
+    status = f"step {frame.step:<5}return {frame.score:<8.6g} {ending}"
+    panel = headed(show, size[1] + STRIP, status)
     panel.paste(frame.picture.draw(size), ((WIDTH - size[0]) // 2, HEADER))
     panel.paste(strip(show, min(frame.step, len(show.returns) - 1)), (0, HEADER + size[1]))
     return panel

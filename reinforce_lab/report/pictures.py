@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw
 
 Size = tuple[int, int]
 
@@ -39,9 +39,8 @@ class Pose(NamedTuple):
         draw.line((width / 2 - unit, y, width / 2 + unit, y), "#888888", 2)
         for edge in width / 2 - unit, width / 2 + unit:
             draw.line((edge, y - 0.03 * unit, edge, y + 0.03 * unit), "#888888", 2)
-        draw.rectangle(
-            (x - 0.1 * unit, y - 0.04 * unit, x + 0.1 * unit, y + 0.04 * unit), "#222222"
-        )
+        cart = x - 0.1 * unit, y - 0.04 * unit, x + 0.1 * unit, y + 0.04 * unit
+        draw.rectangle(cart, "#222222")
         tip = x + length * math.sin(self.angle), y - length * math.cos(self.angle)
         draw.line((x, y, *tip), "#B8793C", round(0.04 * unit))
         return image.reduce(2)
@@ -50,13 +49,12 @@ class Pose(NamedTuple):
 Picture = Pixels | Pose
 
 
-def picture_of(env: gym.Env, longest_side: int) -> Picture:
+def picture_of(env: gym.Env, largest: Size) -> Picture:
     core: Any = env.unwrapped
     if type(core).render is CartPoleEnv.render:
         position, _, angle, _ = map(float, core.state)
-        return Pose(
-            position / core.x_threshold, angle, min(2 * core.length / core.x_threshold, 0.5)
-        )
+        pole = min(2 * core.length / core.x_threshold, 0.5)
+        return Pose(position / core.x_threshold, angle, pole)
     rendered: Any = env.render()
     if np.ndim(rendered) not in (2, 3):
         raise NotImplementedError(f"render() gave {type(rendered).__name__}, not an image")
@@ -64,5 +62,5 @@ def picture_of(env: gym.Env, longest_side: int) -> Picture:
     if pixels.dtype.kind in "fb" and pixels.max() <= 1:
         pixels = pixels * 255
     image = Image.fromarray(np.ascontiguousarray(pixels, np.uint8)).convert("RGB")
-    image = ImageOps.contain(image, (longest_side, longest_side), Image.Resampling.BOX)
+    image.thumbnail(largest, Image.Resampling.BOX, reducing_gap=1)
     return Pixels(image.size, zlib.compress(image.tobytes(), 1))

@@ -53,11 +53,8 @@ def code_digest(algorithm: Algorithm, method: str, env_id: str, env: gym.Env) ->
         name, defines_a_part = pending.pop()
         lazy = name.isidentifier() and name not in sys.modules and find_spec(name)
         file = Path((lazy.origin if lazy else getattr(sys.modules.get(name), "__file__", "")) or "")
-        if (
-            file.is_file()
-            and file not in files
-            and ((own := is_users_code(name, file)) or defines_a_part)
-        ):
+        own = is_users_code(name, file)
+        if file.is_file() and file not in files and (own or defines_a_part):
             files.add(file)
             pending += [(each, False) for each in imports_of(file, name)] if own else []
     # Contents only, so that a moved folder still resumes.

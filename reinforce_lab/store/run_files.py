@@ -39,9 +39,8 @@ def load_run(path: Path) -> Run:
         if saved["format"] <= FORMAT:
             migrate(saved)
             saved["curves"] = as_arrays({k: curve.numpy() for k, curve in saved["curves"].items()})
-            return Run(
-                **{each.name: saved[each.name] for each in fields(Run) if each.name in saved}
-            )
+            names = {each.name for each in fields(Run)} & saved.keys()
+            return Run(**{name: saved[name] for name in names})
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise UnreadableRun(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:  # damage surfaces as almost any kind of error
