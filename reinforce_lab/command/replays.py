@@ -158,7 +158,7 @@ def film(algorithm: Algorithm, options: Any, player: tuple[str, Run], _: Callabl
         )
     # A method without values has the baseline that its weights imply.
     values = None if baseline is none else (values if values.any() else returns - weights).numpy()
-    return Show(title, "", replays, returns.numpy(), values, camera.fps)
+    return Show(title, "", replays, returns.numpy(), values, camera.fps, camera.stride)
 
 
 def encode(shows: list[Show] | Show, _: Callable) -> bytes:
@@ -166,5 +166,5 @@ def encode(shows: list[Show] | Show, _: Callable) -> bytes:
     if isinstance(shows, Show):
         last = shows.replays[0].frames[-1].step
         return gifs.gif_of(lambda step: panels.solo(shows, step), last, shows.fps)
-    last = max(replay.frames[-1].step for show in shows for replay in show.replays)
-    return gifs.gif_of(lambda step: panels.side_by_side(shows, step), last, shows[0].fps)
+    last, stride = max(show.last_step for show in shows), min(show.stride for show in shows)
+    return gifs.gif_of(lambda step: panels.side_by_side(shows, step), last, shows[0].fps, stride)

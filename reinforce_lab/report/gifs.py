@@ -50,9 +50,9 @@ def encode(draw: Draw, steps: list[int], delays: list[int], most_pixels: int) ->
     return gif.getvalue()
 
 
-def gif_of(draw: Draw, last_step: int, fps: float) -> bytes:
+def gif_of(draw: Draw, last_step: int, fps: float, stride: int = 1) -> bytes:
     """A busy scene gives up frames, and then pixels, to stay small. Its speed never changes."""
-    stride, most_pixels = first_stride(fps), MOST_PIXELS
+    stride, most_pixels = max(stride, first_stride(fps)), MOST_PIXELS
     while last_step > stride * MOST_FRAMES:  # in step with the frames that a camera keeps
         stride *= 2
     while True:

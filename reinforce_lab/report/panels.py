@@ -48,6 +48,11 @@ class Show:
     returns: np.ndarray  # G_t and b_t of the first replay
     values: np.ndarray | None
     fps: float  # steps per second
+    stride: int  # every replay has a frame at each multiple of this, while it lasts
+
+    @property
+    def last_step(self) -> int:
+        return max(replay.frames[-1].step for replay in self.replays)
 
 
 @cache
@@ -139,6 +144,8 @@ def tiles(size: Size, count: int) -> tuple[int, Size]:
 
 def crowd(show: Show, step: int) -> Image.Image:
     """All of a policy's replays. Those that have stopped are shaded, and say when."""
+    if step < show.last_step:
+        step -= step % show.stride  # so that all of them show the same moment
     replays, frames = show.replays, [replay.at(step) for replay in show.replays]
     columns, (width, height) = tiles(frames[0].picture.size, len(replays))
     going, mean = sum(not each.stopped(step) for each in replays), fmean(f.score for f in frames)

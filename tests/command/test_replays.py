@@ -171,3 +171,12 @@ def test_a_cart_that_leaves_the_track_did_not_fall(render, script):
 
     script.make_env = make_env
     assert "1 step, off the track\n" in render(f"{SMALL} --methods vanilla").stdout
+
+
+def test_small_replays_show_one_moment_although_the_first_has_more_frames(render, monkeypatch):
+    statuses, headed = [], panels.headed
+    monkeypatch.setattr(replays, "TILE_FRAMES", 1)
+    monkeypatch.setattr(panels, "headed", lambda *x: statuses.append(x[2].split()) or headed(*x))
+    render(f"{SMALL} --env MountainCar-v0 --max-episode-steps 42 --methods vanilla --replays 2")
+    shown = {(int(words[1]), float(words[-1])) for words in statuses if "mean" in words}
+    assert shown == {(step, -step) for step in (*range(0, 42, 4), 42)}  # each step costs 1

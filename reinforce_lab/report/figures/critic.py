@@ -22,8 +22,8 @@ def advantages(runs: Any) -> Figure | None:
         return None
     caption = (
         "Left and middle: the same steps, sampled while the policy improves. Right: mean ± sd over "
-        "the steps of each episode, up to the end of that time. Seeds are pooled."
-    )
+        "the steps of each episode, up to the end of that time."
+    ) + " Seeds are pooled." * results.several_seeds
     title = parts.titled(results, "does the learning signal centre on zero?")
     figure = parts.page(title, caption, height=0.35 + 0.42 * len(sampled))
     grid = figure.subplots(len(sampled), 3, squeeze=False)

@@ -52,10 +52,9 @@ def curve_of(name: str, run: Run) -> parts.Curve:
 def variance(runs: Any) -> Figure:
     """The variance during training, and that of the same episodes without their baseline."""
     results = Results.of(runs)
-    caption = (
-        f"Over the last {results.setting('window')} updates; means over seeds. Shaded: while the "
-        "policy improves. A line breaks off where no variance is left."
-    )
+    caption = f"Over the last {results.setting('window')} updates"
+    caption += "; means over seeds" * results.several_seeds
+    caption += ". Shaded: while the policy improves. A line breaks off where no variance is left."
     title = parts.titled(results, "variance of the policy gradient")
     figure = parts.page(title, caption + caveats(results))
     window, like_for_like = figure.subplots(1, 2, sharex=True)
