@@ -120,6 +120,7 @@ def contents(results: Results) -> tuple[str, Columns, list[str], list[str]]:
                 f"{label}: on {flat.sum()}/{len(flat)} seeds every episode had the same return, "
                 "so there was nothing to learn from."
             )
+    unpaired = len(verdicts)
     for label in results.runs:
         others = [results.beside(label, x) for x in (REFERENCE, results.config.get("against"))]
         if results.runs[label][0].method == REFERENCE:  # its pairs come the other way round
@@ -130,7 +131,7 @@ def contents(results: Results) -> tuple[str, Columns, list[str], list[str]]:
         verdicts.append(f"Each method has its best {flag(tuned['name'])}, chosen on other seeds.")
         edge = "its best value lies at the edge of the grid, so a better one may lie beyond."
         verdicts += [f"{method}: {edge}" for method in tuned["at_edge"]]
-    elif verdicts and "methods" in results.config:
+    elif len(verdicts) > unpaired and "methods" in results.config:
         rate = f"This holds at one learning rate, {results.setting('lr')}."
         verdicts.append(f"{rate} To give each method its own, use --sweep lr V1 V2 ... --tune.")
     if (target := results.config.get("target_return")) is not None:
