@@ -263,7 +263,7 @@ class TimeAwareValue(StateValue):
         """From the last 5 episodes or 256 steps, as older ones come from a different policy."""
         new = zip(self.batch, returns, strict=True)
         self.recent = self.earlier + [(each.states, torch.arange(len(g)), g) for each, g in new]
-        if self.new_steps < 16:  # very short episodes share a fit
+        if self.earlier and self.new_steps < 16:  # after the first, very short episodes share a fit
             return
         within_256 = sum(np.cumsum([g.numel() for _, _, g in self.recent[::-1]]) <= 256)
         self.recent = self.recent[-max(5, within_256, len(returns)) :]

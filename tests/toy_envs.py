@@ -373,6 +373,14 @@ class Shift(Cue):
 
 
 @registered
+class Balance(Cue):
+    """Pays 10,000 a step whatever happens, and 1 for a right answer."""
+
+    def score(self, action):
+        return 1e4 + super().score(action)
+
+
+@registered
 class Day(Endless):
     length = 1440
 

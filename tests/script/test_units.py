@@ -106,6 +106,13 @@ def test_a_gaussian_becomes_precise():
     assert returns("Steer", episodes=2000)[-50:].mean() > 4.2  # the first policy earns −11
 
 
+def test_very_short_episodes_have_a_baseline_from_the_second_one_on():
+    run = train(toy("Balance", episodes=4, max_episode_steps=5), "baseline", 0)
+    first, *later = run.curves["advantage_mean"]
+    assert first > 1e4  # more gradients of this size would stall Adam for thousands of updates
+    assert later == approx([0] * 3, abs=5)
+
+
 @pytest.mark.parametrize("limit", [None, 1000])
 def test_a_task_that_keeps_its_own_time_is_learned(limit):
     settings = toy("Shift", episodes=150, hidden=64, max_episode_steps=limit)
