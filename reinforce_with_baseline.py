@@ -222,6 +222,8 @@ class TimeAwareValue(StateValue):
     term says so at once, in the rewards' own units, and leaves V a residual of size about 1.
     """
 
+    steps_per_fit = 16  # very short episodes wait for this many, and then share one fit
+
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings, extra_inputs=1)
         self.optimizer.param_groups[0]["betas"] = 0.5, 0.999  # its target moves, so little momentum
@@ -251,9 +253,11 @@ class TimeAwareValue(StateValue):
         return self.value(states, self.time_left(torch.full([len(states)], step)))
 
     def observe(self, batch: list[Episode]) -> None:
-        self.batch, self.earlier = batch, self.recent
+        self.batch = batch
+        self.earlier = self.recent  # so that calling `learn` twice adds the batch only once
         lengths = [len(episode.rewards) for episode in batch]
-        self.new_steps = sum(lengths) + (self.new_steps if self.new_steps < 16 else 0)
+        waiting = self.new_steps if self.new_steps < self.steps_per_fit else 0
+        self.new_steps = waiting + sum(lengths)
         for length in lengths:  # a length that is met twice and never passed is the task's own end
             if length >= self.longest:
                 self.horizon.fill_(length if length == self.longest else 0)
@@ -263,7 +267,7 @@ class TimeAwareValue(StateValue):
         """From the last 5 episodes or 256 steps, as older ones come from a different policy."""
         new = zip(self.batch, returns, strict=True)
         self.recent = self.earlier + [(each.states, torch.arange(len(g)), g) for each, g in new]
-        if self.earlier and self.new_steps < 16:  # after the first, very short episodes share a fit
+        if self.earlier and self.new_steps < self.steps_per_fit:  # the first episode never waits
             return
         within_256 = sum(np.cumsum([g.numel() for _, _, g in self.recent[::-1]]) <= 256)
         self.recent = self.recent[-max(5, within_256, len(returns)) :]

@@ -115,8 +115,7 @@ class Camera(gym.Wrapper):
         self.size = panels.tiles(picture.size, count)[1]
         if isinstance(picture, Pixels):
             self.most_frames = min(max(TILE_FRAMES // count, 16), gifs.MOST_FRAMES)
-        while self.steps > self.stride * self.most_frames:
-            self.stride *= 2
+        self.stride = gifs.doubled_to_fit(self.stride, self.steps, self.most_frames)
 
     def replay(self) -> Replay:
         core, stop = self.unwrapped, "terminated"

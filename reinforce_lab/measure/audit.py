@@ -108,19 +108,28 @@ class Auditor:
         returns = list(map(self.returns, batch))
         self.fitted = FittedValue(self.env.task, self.settings.gamma, batch, returns)
         self.typical = torch.cat(returns).mean().item() or 1.0
-        some = [self.plain_gradients([each], self.returns(each))[0] for each in batch[:BLOCKS]]
+        first = zip(batch[:BLOCKS], returns[:BLOCKS], strict=True)
+        some = [self.plain_gradients([episode], g)[0] for episode, g in first]
         self.plane = np.linalg.svd(np.array(some), full_matrices=False)[2][:2]
 
+    def shown_method(self) -> str:
+        """For the second cloud: the first baseline that leaves the gradient's scale alone."""
+        estimator, batch = self.recorder.estimator, self.recorder.batch
+        vanilla = estimator(self.recorder.vanilla)
+        for name, baseline in self.baselines.items():
+            if name != REFERENCE and not rescales(batch, estimator(baseline), vanilla):
+                return name
+        return "fitted value"
+
     def audit(self) -> None:
-        recorder, size, self.frozen.stops = self.recorder, self.settings.batch_episodes, True
+        recorder, size = self.recorder, self.settings.batch_episodes
+        self.frozen.stops = True  # so that the baselines learn no more either
         freeze_wrappers(self.env, wrapper_statistics(self.env))
         self.env = FlatEnv(self.env.env, self.seed, self.settings.rollout, "audit")
         recorder.activity, actor = "the audit", Actor(recorder.policy, self.env)
         self.prepare(play := partial(self.algorithm.play_episode, self.env, actor))
-        losses = {name: recorder.estimator(each) for name, each in self.baselines.items()}
-        vanilla = recorder.estimator(recorder.vanilla)
-        true = (name for name in losses if not rescales(recorder.batch, losses[name], vanilla))
-        shown, clouds = next((x for x in true if x != REFERENCE), "fitted value"), list[Any]()
+        shown, clouds = self.shown_method(), list[Any]()
+        estimator = recorder.estimator(self.baselines[shown]) if shown in self.baselines else None
 
         batches = math.ceil(self.episodes / size)
         variances = [Variance() for _ in range(4 + len(self.methods))]
@@ -137,14 +146,15 @@ class Auditor:
             sums[:, index % BLOCKS] += gradients
             variance = [size * x.add(each) for x, each in zip(variances, gradients, strict=True)]
             if len(clouds) < EPISODES_IN_A_CLOUD:
-                weights = losses[shown](batch).advantages if shown in losses else residuals
+                weights = estimator(batch).advantages if estimator else residuals
                 for episode, *pair in zip(batch, returns, weights, strict=True):
                     clouds.append(-np.array(self.plain_gradients([episode], *pair)) @ self.plane.T)
             self.advance(size)
         if not np.isfinite(sums).all():
             raise RunFailed("a gradient of the frozen policy is not finite")
 
-        means = sums / np.bincount(np.arange(batches) % BLOCKS).astype(np.float32)[:, None]
+        counts = np.bincount(np.arange(batches) % BLOCKS).astype(np.float32)
+        means = np.divide(sums, counts[:, None], out=sums)  # in place, as the array is large
         parabola = np.polynomial.Polynomial.fit(self.typical * np.arange(3), variance[:3], 2)
         best = lowest_point(parabola)
         at_best = means[0] + best / self.typical * (means[1] - means[0])

@@ -23,6 +23,13 @@ def first_stride(fps: float) -> int:
     return math.ceil(fps * SHORTEST_DELAY_MS / 1000)
 
 
+def doubled_to_fit(stride: int, steps: int, most_frames: int) -> int:
+    """Doubling keeps to steps of which a camera already has frames."""
+    while steps > stride * most_frames:
+        stride *= 2
+    return stride
+
+
 def timeline(last_step: int, stride: int, fps: float) -> tuple[list[int], list[int]]:
     """The steps to show, and for how many milliseconds each."""
     steps = [0, *range(stride, last_step - first_stride(fps) + 1, stride), last_step]
@@ -52,9 +59,8 @@ def encode(draw: Draw, steps: list[int], delays: list[int], most_pixels: int) ->
 
 def gif_of(draw: Draw, last_step: int, fps: float, stride: int = 1) -> bytes:
     """A busy scene gives up frames, and then pixels, to stay small. Its speed never changes."""
-    stride, most_pixels = max(stride, first_stride(fps)), MOST_PIXELS
-    while last_step > stride * MOST_FRAMES:  # in step with the frames that a camera keeps
-        stride *= 2
+    stride = doubled_to_fit(max(stride, first_stride(fps)), last_step, MOST_FRAMES)
+    most_pixels = MOST_PIXELS
     while True:
         steps, delays = timeline(last_step, stride, fps)
         if len(gif := encode(draw, steps, delays, most_pixels)) < MOST_BYTES:

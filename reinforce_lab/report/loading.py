@@ -42,7 +42,8 @@ def load_results(folder: str | PathLike) -> Results:
                 raise ValueError(f"{source} disagrees with it on {method}, seed {run.seed}")
             run.reward_threshold, reported = summary["reward_threshold"], summary["methods"][method]
             results.runs.setdefault(method, []).append(run)
-            results.evaluations[method] = {k: x for k, x in reported.items() if k[:5] == "eval_"}
+            evaluated = (key for key in reported if key.startswith("eval_"))
+            results.evaluations[method] = {key: reported[key] for key in evaluated}
         if any(results.summary[x]["steps"] != summary["methods"][x]["steps"] for x in results.runs):
             raise ValueError("the steps do not add up")
         return results

@@ -97,6 +97,17 @@ def verdict(results: Results, label: str, other: str) -> list[str]:
     ]
 
 
+def paired_verdicts(results: Results) -> list[str]:
+    lines = []
+    for label, runs in results.runs.items():
+        others = [results.beside(label, x) for x in (REFERENCE, results.config.get("against"))]
+        if runs[0].method == REFERENCE:  # its pairs come the other way round
+            others = []
+        for other in filter(None, dict.fromkeys([*others, results.earlier.get(label)])):
+            lines += verdict(results, label, other)
+    return lines
+
+
 def target_line(label: str, target: float, episodes: list[int | None]) -> str:
     reached = sum(episode is not None for episode in episodes)
     line = f"{label}: the moving average reaches {target:g} on {reached}/{len(episodes)} seeds"
@@ -120,18 +131,12 @@ def contents(results: Results) -> tuple[str, Columns, list[str], list[str]]:
                 f"{label}: on {flat.sum()}/{len(flat)} seeds every episode had the same return, "
                 "so there was nothing to learn from."
             )
-    unpaired = len(verdicts)
-    for label in results.runs:
-        others = [results.beside(label, x) for x in (REFERENCE, results.config.get("against"))]
-        if results.runs[label][0].method == REFERENCE:  # its pairs come the other way round
-            others = []
-        for other in filter(None, dict.fromkeys([*others, results.earlier.get(label)])):
-            verdicts += verdict(results, label, other)
+    verdicts += (paired := paired_verdicts(results))
     if tuned := results.config.get("tuned"):
         verdicts.append(f"Each method has its best {flag(tuned['name'])}, chosen on other seeds.")
         edge = "its best value lies at the edge of the grid, so a better one may lie beyond."
         verdicts += [f"{method}: {edge}" for method in tuned["at_edge"]]
-    elif len(verdicts) > unpaired and "methods" in results.config:
+    elif paired and "methods" in results.config:
         rate = f"This holds at one learning rate, {results.setting('lr')}."
         verdicts.append(f"{rate} To give each method its own, use --sweep lr V1 V2 ... --tune.")
     if (target := results.config.get("target_return")) is not None:

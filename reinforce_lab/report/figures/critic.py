@@ -117,7 +117,8 @@ def episode_panels(panels: dict[Any, Axes], shown: dict[str, np.ndarray], colour
     parts.line(panels["returns"], steps, shown["returns"], "0.4", label="return G")
     parts.line(panels["returns"], steps, shown["values"], colour, label="baseline b")
     if "truth" in shown:
-        panels["returns"].plot(shown["true_steps"], shown["truth"], "k:", label="true value")
+        truth = shown["true_steps"], shown["truth"]
+        parts.line(panels["returns"], *truth, colour="k", ls=":", label="true value")
     panels["returns"].set_ylabel("Discounted\nreturn")
     panels["returns"].legend(fontsize="small")
     parts.line(axes, steps, advantage, colour)
