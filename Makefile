@@ -9,7 +9,7 @@ run: $(READY)
 	$(BIN)/python render_cartpole_baseline.py --episodes 500 --seed 0
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -26,9 +26,11 @@ class ClockOnly(Baseline):
         return self.means[: len(states)].clone()  # `learn` writes to the original
 
     def learn(self, returns: Tensors, values: Tensors) -> None:
-        for g in returns:
-            self.counts[: len(g)] += 1
-            self.means[: len(g)].lerp_(g, (1 / self.counts[: len(g)]).clamp(min=0.05))
+        for episode_returns in returns:
+            reached = slice(len(episode_returns))
+            self.counts[reached] += 1
+            weights = 1 / self.counts[reached].clamp(max=20)  # as in the script's RunningMean
+            self.means[reached].lerp_(episode_returns, weights)
 
 
 class LeaveOneOut(Baseline):
@@ -46,7 +48,8 @@ def z_scores(numbers: Tensor) -> Tensor:
     """(x − mean) / (sd + ε). ε is in the numbers' own units, and a lone number scores zero."""
     numbers = numbers.double()
     sd = numbers.std() if len(numbers) > 1 else 0
-    return ((numbers - numbers.mean()) / (sd + 1e-8 * numbers.abs().max() + 1e-300)).float()
+    epsilon = 1e-8 * numbers.abs().max() + 1e-300
+    return ((numbers - numbers.mean()) / (sd + epsilon)).float()
 
 
 class GRPO(Baseline):
@@ -63,7 +66,8 @@ class Standardized(Baseline):
     """The z-score of G_t among all the steps of the batch, as in pytorch/examples."""
 
     def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
-        return list(z_scores(torch.cat(returns)).split([len(g) for g in returns]))
+        scores = z_scores(torch.cat(returns))
+        return list(scores.split([episode.steps for episode in batch]))
 
 
 class GAE(TimeAwareValue):
@@ -74,15 +78,21 @@ class GAE(TimeAwareValue):
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
-        self.gamma, self.lam = settings.gamma, settings.gae_lambda
+        self.gamma = settings.gamma
+        self.gae_lambda = settings.gae_lambda
 
     def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
-        return [self.one(each.rewards, b.tolist()) for each, b in zip(batch, values, strict=True)]
+        pairs = zip(batch, values, strict=True)
+        return [self.of_episode(episode.rewards, b.tolist()) for episode, b in pairs]
 
-    def one(self, rewards: list[float], values: list[float]) -> Tensor:
-        weights, weight, next_value = [], 0.0, 0.0
+    def of_episode(self, rewards: list[float], values: list[float]) -> Tensor:
+        advantages = []
+        advantage = 0.0
+        next_value = 0.0
         for reward, value in zip(reversed(rewards), reversed(values), strict=True):
-            weight = reward + self.gamma * next_value - value + self.gamma * self.lam * weight
-            weights.append(weight)
+            td_error = reward + self.gamma * next_value - value
+            advantage = td_error + self.gamma * self.gae_lambda * advantage
+            advantages.append(advantage)
             next_value = value
-        return torch.tensor(weights[::-1])
+        advantages.reverse()
+        return torch.tensor(advantages)

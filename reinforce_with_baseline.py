@@ -2,13 +2,16 @@
 
     policy gradient = mean over episodes of  Σ_t ∇ log π(a_t | s_t) · (G_t − b_t)
 
-The methods differ in b_t, which their `forward` gives, and in nothing else. docs/method.md has the
-mathematics, and docs/recipes.md the usual edits. Run this file, or import it and call `train`.
+G_t is the return from step t on, and b_t is the baseline. The methods differ in b_t alone.
+
+The first half of this file is the algorithm as the textbook has it. The second half holds our
+refinements, which you may skip. Run the file, or import it and call `train`. docs/method.md has
+the mathematics, and docs/recipes.md has the usual edits.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -17,20 +20,13 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 from torch.optim.lr_scheduler import LambdaLR
 
-from reinforce_lab.measure.recorder import Recorder
-from reinforce_lab.measure.run import Algorithm, Run
-from reinforce_lab.measure.trained import agent_of, evaluate_run, restore_networks
-from reinforce_lab.play import environments, scaling
-from reinforce_lab.play.actor import Actor
-from reinforce_lab.play.episodes import Episode, FlatEnv
-from reinforce_lab.play.scaling import IntoBox, Standardize, linear_layers, shrink_last_layer
-from reinforce_lab.play.spaces import Task
-from reinforce_lab.settings import POSITIVE, Range
+import reinforce_lab as lab  # measuring, saving and drawing: none of it changes the algorithm
+from reinforce_lab import POSITIVE, Episode, Range, Run, Standardize, Task, environments
 
 
 @dataclass
 class Settings:
-    """What defines a run, besides its method and seed. Each field is a flag."""
+    """What defines a run, besides its method and seed. Each field is also a flag."""
 
     env: str = "CartPole-v1"  # any Gymnasium id, or module:Name-v0 for your own
     episodes: Annotated[int, Range(1, 10**6)] = 500  # per run
@@ -42,12 +38,12 @@ class Settings:
     batch_episodes: Annotated[int, Range(1, 10**4)] = 1  # episodes per update
     loss_reduction: Literal["sum", "mean"] = "sum"  # over an episode's steps; tutorials use mean
     window: Annotated[int, Range(2, 10**5)] = 50  # of the variance and the moving average
-    probe_episodes: Annotated[int, Range(0, 10**5, but=1)] = 32  # per variance ratio; 0: none
+    probe_episodes: Annotated[int, Range(0, 10**5, but=1)] = 32  # between variance ratios; 0: none
     max_episode_steps: Annotated[int | None, Range(1, 10**6)] = None  # None: the task's own
     rollout: Literal["auto", "gymnasium", "torch"] = "auto"  # torch: no compiled shortcuts
     scaling: Literal["auto", "none"] = "auto"  # none: raw units, torch's own weights and Adam
     gae_lambda: Annotated[float, Range(0, 1)] = 0.95  # for --methods gae
-    env_kwargs: dict[str, Any] = field(default_factory=dict)  # for the environment's constructor
+    env_kwargs: dict[str, object] = field(default_factory=dict)  # for the environment's constructor
 
 
 def make_env(settings: Settings, seed: int, render: bool = False) -> gym.Env:
@@ -59,12 +55,12 @@ def make_env(settings: Settings, seed: int, render: bool = False) -> gym.Env:
 
 
 class Policy(nn.Module):
-    """π(a | s): a softmax over each discrete choice, or a Gaussian over continuous actions."""
+    """π(a | s). An MLP gives each action a logit, and a softmax turns those into probabilities."""
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__()
-        scaled, self.padding = settings.scaling == "auto", task.padding
-        self.standardize = Standardize(task) if scaled else nn.Identity()  # (s − mean) / sd
+        self.task = task
+        self.standardize = standardizer(task, settings)  # (s − mean) / sd
         self.net = nn.Sequential(
             nn.Linear(task.state_size, settings.hidden),
             nn.ReLU(),
@@ -72,31 +68,28 @@ class Policy(nn.Module):
             nn.ReLU(),
             nn.Linear(settings.hidden, task.action_size),
         )
-        self.log_std = nn.Parameter(torch.zeros(task.action_size)) if task.continuous else None
-        self.into_box = IntoBox(task) if scaled and task.continuous else None
-        if scaled and task.has_units.any():  # with one-hot states, this would only slow it down
-            shrink_last_layer(self.net, 0.01)  # start out with no preference
+        start_without_preference(self, settings)
+        if task.continuous:
+            add_spread(self, settings)
 
     def forward(self, states: Tensor) -> Distribution:
-        outputs = self.net(self.standardize(torch.as_tensor(states)).float())
-        if self.log_std is not None:
-            mean, sd = outputs, self.log_std.exp()
-            if self.into_box:  # centred on the box, and in its units
-                mean, sd = self.into_box(mean), sd * self.into_box.first_sd
-            return Independent(Normal(mean, sd), 1)
-        if self.padding is not None:  # several choices at once, with a row of logits for each
-            logits = outputs.unflatten(-1, self.padding.shape) + self.padding
-            return Independent(Categorical(logits=logits), 1)
-        return Categorical(logits=outputs)
+        outputs = self.net(self.standardize(states))
+        if self.task.continuous:
+            return gaussian(self, outputs)
+        if self.task.compound:
+            return softmax_for_each_part(self.task, outputs)
+        return Categorical(logits=outputs)  # the softmax
 
 
 # ---- An episode and its returns ----
 
 
 def play_episode(env: gym.Env, policy: Callable) -> Episode:
-    """Play from a reset to the end. `policy` is a `Policy`, or an `Actor` that stands in for it."""
-    env = FlatEnv.around(env)  # states come as flat vectors, whatever the observation space
-    states, actions, rewards = [], [], []
+    """Play from a reset to the end, drawing each action from the policy."""
+    env = lab.FlatEnv.around(env)  # so that every state is a flat vector
+    states = []
+    actions = []
+    rewards = []
     state, _ = env.reset()
     while True:
         action = policy(state).sample()
@@ -111,20 +104,22 @@ def play_episode(env: gym.Env, policy: Callable) -> Episode:
 
 def discounted_returns(rewards: list[float], gamma: float) -> Tensor:
     """G_t = r_t + γ·G_(t+1). Nothing follows the last step, not even at the time limit."""
-    returns, future = [], 0.0
+    returns = []
+    future = 0.0
     for reward in reversed(rewards):
         future = reward + gamma * future
         returns.append(future)
-    return torch.from_numpy(np.array(returns[::-1])).float()
+    returns.reverse()
+    return torch.from_numpy(np.array(returns)).float()
 
 
-# ---- Baselines ----
+# ---- No baseline, and the textbook's critic ----
 
 
 class Baseline(nn.Module):
     """b_t = 0, which is vanilla REINFORCE. Every other method is a subclass."""
 
-    needs_batch = False  # True where `advantages` compares the episodes of a batch
+    needs_batch = False  # True for a method that compares the episodes of a batch
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__()
@@ -136,29 +131,157 @@ class Baseline(nn.Module):
     def advantages(
         self, batch: list[Episode], returns: list[Tensor], values: list[Tensor]
     ) -> list[Tensor]:
-        """The weight of each step, as one tensor an episode. reinforce_estimators.py has others."""
+        """The weight of each step in the loss. Each list has one tensor for each episode."""
         return [advantage(g, b) for g, b in zip(returns, values, strict=True)]
 
     def observe(self, batch: list[Episode]) -> None:
-        """Keep the batch's episodes for `learn`, once the policy has stepped on them."""
+        """Keep the batch's episodes for `learn`."""
         self.batch = batch
 
     def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
-        """Learn from each episode's G_t, and the b_t that `forward` gave for it."""
+        """Learn from each episode's G_t, and from the b_t that `forward` gave for it."""
 
     @torch.no_grad()
     def value_at(self, states: Tensor, step: int) -> Tensor:
-        """b_t for any states, each as if it were met at this step (counted from 0)."""
-        return torch.stack([self(state.expand(step + 1, -1))[step] for state in states])
+        """For figures: b_t for any states, each as if it were met at this step (counted from 0)."""
+        episodes = [state.expand(step + 1, -1) for state in states]
+        return torch.stack([self(episode)[step] for episode in episodes])
+
+
+class StateValue(Baseline):
+    """b_t = V(s_t), a network that learns to predict G_t. This is the textbook's critic."""
+
+    def __init__(self, task: Task, settings: Settings, extra_inputs: int = 0) -> None:
+        super().__init__(task, settings)
+        self.standardize = standardizer(task, settings, extra_inputs)
+        self.net = nn.Sequential(
+            nn.Linear(task.state_size + extra_inputs, settings.value_hidden),
+            nn.ReLU(),
+            nn.Linear(settings.value_hidden, settings.value_hidden),
+            nn.ReLU(),
+            nn.Linear(settings.value_hidden, 1),
+        )
+        lr = settings.value_lr or settings.lr
+        self.optimizer = torch.optim.Adam(self.net.parameters(), lr=lr, fused=True)
+
+    def forward(self, states: Tensor) -> Tensor:
+        values = self.net(self.standardize(states))
+        return values.squeeze(-1)  # or G_t − b_t would broadcast [T] − [T, 1] to [T, T]
+
+    def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
+        predictions = [self(episode.states) for episode in self.batch]
+        self.fit(torch.cat(predictions), torch.cat(returns))
+
+    def fit(self, predictions: Tensor, targets: Tensor) -> None:
+        """One step down the gradient of the mean squared error."""
+        self.optimizer.zero_grad()
+        nn.functional.mse_loss(predictions, targets).backward()
+        self.optimizer.step()
+
+
+# ---- The loss, and one update ----
 
 
 def advantage(returns: Tensor, values: Tensor) -> Tensor:
-    """G_t − b_t. Detached, so that no policy gradient flows into the critic."""
+    """G_t − b_t. The values are detached, so that no policy gradient flows into the critic."""
     return returns - values.detach()
 
 
+def policy_loss(log_probs: Tensor, advantages: Tensor, reduction: str) -> Tensor:
+    """One episode's loss: −Σ_t log π(a_t | s_t) · (G_t − b_t)."""
+    total = -(log_probs * advantages).sum()
+    if reduction == "sum":
+        return total
+    return total / len(log_probs)  # a bias, because the actions decided the episode's length
+
+
+class Estimate(NamedTuple):
+    """A batch's loss and what went into it. Each list has one tensor for each episode."""
+
+    loss: Tensor
+    returns: list[Tensor]
+    values: list[Tensor]
+    advantages: list[Tensor]
+
+
+def batch_loss(
+    policy: Policy, baseline: Baseline, batch: list[Episode], settings: Settings
+) -> Estimate:
+    """The estimator. The gradient of this loss is minus its estimate of the policy gradient."""
+    returns = [discounted_returns(episode.rewards, settings.gamma) for episode in batch]
+    values = [baseline(episode.states) for episode in batch]
+    advantages = baseline.advantages(batch, returns, values)
+
+    # One pass through the network gives log π(a_t | s_t) for all the steps of the batch.
+    states = torch.cat([episode.states for episode in batch])
+    actions = torch.cat([episode.actions for episode in batch])
+    log_probs = policy(states).log_prob(actions)
+
+    losses = []
+    lengths = [episode.steps for episode in batch]
+    for its_log_probs, weights in zip(log_probs.split(lengths), advantages, strict=True):
+        losses.append(policy_loss(its_log_probs, weights.detach(), settings.loss_reduction))
+    return Estimate(torch.stack(losses).mean(), returns, values, advantages)
+
+
+def update(
+    policy: Policy,
+    optimizer: torch.optim.Optimizer,
+    baseline: Baseline,
+    batch: list[Episode],
+    settings: Settings,
+) -> Estimate:
+    """One step for the policy, and then one for the baseline."""
+    estimate = batch_loss(policy, baseline, batch, settings)
+    optimizer.zero_grad()
+    estimate.loss.backward()
+    optimizer.step()
+
+    baseline.observe(batch)  # last: b_t must not depend on the episode it is used on
+    baseline.learn(estimate.returns, estimate.values)
+    return estimate
+
+
+# ---- Training ----
+
+
+def train(settings: Settings, method: str, seed: int, on_update: Callable | None = None) -> Run:
+    """Train one policy, and return its curves and weights. This writes no files."""
+    recorder = lab.Recorder(algorithm(), settings, method, seed)
+    with recorder, lab.FlatEnv(make_env(settings, seed), seed, settings.rollout) as env:
+        policy = Policy(env.task, settings)  # made first, so that all methods start from the same
+        baseline = recorder.baseline_type(env.task, settings)
+        optimizer, scheduler = make_optimizer(policy, settings)
+        actor = lab.Actor(policy, env)  # a compiled copy of the policy, which plays much faster
+        recorder.watch(env, actor, baseline)
+
+        played = 0
+        while played < settings.episodes:
+            actor.refresh()
+            size = min(settings.batch_episodes, settings.episodes - played)
+            batch = [play_episode(env, actor) for _ in range(size)]
+            played += size
+
+            recorder.before_update(batch)  # measures the gradient without a baseline
+            estimate = update(policy, optimizer, baseline, batch, settings)
+            scheduler.step()  # lower the learning rate
+            lab.update_standardizers([policy, baseline], batch)
+            recorder.add(batch, estimate)
+            if on_update:
+                on_update(recorder)
+        run = recorder.finish()
+    return run
+
+
+# ==================================================================================================
+# Refinements. You have now met the whole method, so skip these on a first reading.
+# ==================================================================================================
+
+# ---- A simpler baseline: one number ----
+
+
 class RunningMean(nn.Module):
-    """The plain mean of the first 20 samples; after that, old samples fade."""
+    """The plain mean of the first 20 samples. After that, old samples fade."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -167,7 +290,8 @@ class RunningMean(nn.Module):
 
     def add(self, sample: Tensor) -> None:
         self.count += 1
-        self.value.lerp_(sample, max(0.05, 1 / self.count))
+        weight = 1 / min(self.count, 20)
+        self.value.lerp_(sample, weight)  # move this share of the way towards the sample
 
 
 class ConstantBaseline(Baseline):
@@ -185,106 +309,140 @@ class ConstantBaseline(Baseline):
             self.mean_return.add(episode_returns.mean())
 
 
-class StateValue(Baseline):
-    """V(s_t), a network fitted to G_t: the critic that tutorials teach."""
+# ---- A better baseline: a critic that knows the time ----
 
-    def __init__(self, task: Task, settings: Settings, extra_inputs: int = 0) -> None:
-        super().__init__(task, settings)
-        scaled = settings.scaling == "auto"
-        self.standardize = Standardize(task, extra_inputs) if scaled else nn.Identity()
-        self.net = nn.Sequential(
-            nn.Linear(task.state_size + extra_inputs, settings.value_hidden),
-            nn.ReLU(),
-            nn.Linear(settings.value_hidden, settings.value_hidden),
-            nn.ReLU(),
-            nn.Linear(settings.value_hidden, 1),
-        )
-        lr = settings.value_lr or settings.lr
-        self.optimizer = torch.optim.Adam(self.net.parameters(), lr=lr, fused=True)
 
-    def forward(self, states: Tensor) -> Tensor:
-        values = self.net(self.standardize(states).float())
-        return values.squeeze(-1)  # [T] − [T, 1] would be [T, T]
+class Clock:
+    """τ_t, the discounted time that is left at step t. It is 1 at the first step."""
 
-    def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
-        self.fit(torch.cat([self(episode.states) for episode in self.batch]), torch.cat(returns))
+    def __init__(self, task: Task, gamma: float) -> None:
+        discounts = gamma ** torch.arange(task.step_limit).double()
+        self.discounted_steps = discounts.cumsum(0)  # 1, 1 + γ, 1 + γ + γ², ...
+        self.step_limit = task.step_limit
+        self.horizon = nn.Buffer(torch.tensor(0))  # the task's own last step, or 0 if it has none
+        self.longest = 0
 
-    def fit(self, predictions: Tensor, targets: Tensor) -> None:
-        self.optimizer.zero_grad()
-        nn.functional.mse_loss(predictions, targets).backward()
-        self.optimizer.step()
+    def observe(self, episode: Episode) -> None:
+        # Some tasks end themselves after a fixed number of steps. So if two episodes
+        # tie for the longest so far, we take their length as the horizon.
+        if episode.steps == self.longest:
+            self.horizon.fill_(episode.steps)
+        elif episode.steps > self.longest:
+            self.horizon.fill_(0)
+            self.longest = episode.steps
+
+    def time_left(self, steps: Tensor) -> Tensor:
+        last_step = (int(self.horizon) or self.step_limit) - 1
+        steps_left = (last_step - steps).clamp(min=0)
+        return (self.discounted_steps[steps_left] / self.discounted_steps[last_step]).float()
+
+
+class RecentSteps:
+    """The critic's training data. It forgets quickly, as old episodes came from another policy."""
+
+    EPISODES = 5  # it keeps this many episodes, or the last batch if that is more,
+    STEPS = 256  # and any further episodes that fit into this many steps
+    STEPS_PER_FIT = 16  # very short episodes wait for this many steps, and then share one fit
+
+    def __init__(self) -> None:
+        self.episodes: list[tuple[Episode, Tensor]] = []  # each with its G_t, the newest last
+        self.newest_batch: list[Episode] = []
+        self.new_steps = 0
+        self.enough_to_fit = False
+
+    def add(self, batch: list[Episode], returns: list[Tensor]) -> None:
+        if batch is self.newest_batch:
+            return  # the critic may learn from one batch several times
+        self.newest_batch = batch
+
+        if self.new_steps >= self.STEPS_PER_FIT:
+            self.new_steps = 0
+        self.new_steps += sum(episode.steps for episode in batch)
+        is_first_batch = not self.episodes
+        self.enough_to_fit = is_first_batch or self.new_steps >= self.STEPS_PER_FIT
+
+        self.episodes += zip(batch, returns, strict=True)
+        steps = sum(episode.steps for episode, _ in self.episodes)
+        while steps > self.STEPS and len(self.episodes) > max(self.EPISODES, len(batch)):
+            oldest, _ = self.episodes.pop(0)
+            steps -= oldest.steps
+
+    def as_tensors(self) -> tuple[Tensor, Tensor, Tensor]:
+        """s_t, t and G_t of every step."""
+        states = torch.cat([episode.states for episode, _ in self.episodes])
+        steps = torch.cat([torch.arange(episode.steps) for episode, _ in self.episodes])
+        returns = torch.cat([returns for _, returns in self.episodes])
+        return states, steps, returns
 
 
 class TimeAwareValue(StateValue):
-    """b_t = slope·τ_t + spread·V(s_t, τ_t), where τ_t is the discounted time left.
+    """b_t = slope·τ_t + spread·V(s_t, τ_t). This is the method called `baseline`.
 
-    Under a time limit a balanced pole is worth 100 early on and 1 at the last step. The first
-    term says so at once, in the rewards' own units, and leaves V a residual of size about 1.
+    Under a time limit, a balanced pole is worth 100 early on and 1 at the last step. The first
+    term says so at once, in the rewards' own units. V has only to learn the rest, and dividing
+    that by its spread gives V a target of size about 1 on any task.
     """
 
-    steps_per_fit = 16  # very short episodes wait for this many, and then share one fit
+    FITS = 2  # steps of Adam for each update of the policy,
+    ROWS = 128  # each on this many of the recent steps
+    BETAS = (0.5, 0.999)  # Adam gets little momentum, because V's target keeps moving
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings, extra_inputs=1)
-        self.optimizer.param_groups[0]["betas"] = 0.5, 0.999  # its target moves, so little momentum
-        self.slope, self.spread = nn.Buffer(torch.zeros(())), nn.Buffer(torch.zeros(()))
-        self.horizon = nn.Buffer(torch.tensor(0))  # where the task ends itself; 0 is the time limit
-        self.clock = (settings.gamma ** torch.arange(task.step_limit).double()).cumsum(0)
-        self.recent: list[tuple[Tensor, Tensor, Tensor]] = []  # each episode's states, t and G_t
-        self.longest = self.new_steps = 0
+        self.optimizer.param_groups[0]["betas"] = self.BETAS
+        self.clock = Clock(task, settings.gamma)
+        self.memory = RecentSteps()
+        self.slope = nn.Buffer(torch.zeros(()))
+        self.spread = nn.Buffer(torch.zeros(()))
+        self.horizon = self.clock.horizon  # so that it is saved with the weights
         if settings.scaling == "auto":
-            shrink_last_layer(self.net, 0)  # V starts at zero
+            lab.shrink_last_layer(self.net, 0)  # V starts at zero
 
-    def time_left(self, steps: Tensor) -> Tensor:
-        clock = self.clock[: int(self.horizon) or None]
-        return (clock[(len(clock) - 1 - steps).clamp(min=0)] / clock[-1]).float()
+    def v(self, states: Tensor, time_left: Tensor) -> Tensor:
+        return super().forward(torch.column_stack([states, time_left]))
 
     @torch.no_grad()
-    def value(self, states: Tensor, time_left: Tensor) -> Tensor:
-        if not self.spread:
+    def value(self, states: Tensor, steps: Tensor) -> Tensor:
+        time_left = self.clock.time_left(steps)
+        if self.spread == 0:  # the clock explains everything, so V need not run
             return self.slope * time_left
-        residuals = super().forward(torch.column_stack([states, time_left]))
-        return self.slope * time_left + self.spread * residuals
+        return self.slope * time_left + self.spread * self.v(states, time_left)
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.value(states, self.time_left(torch.arange(len(states))))
+        return self.value(states, torch.arange(len(states)))
 
     def value_at(self, states: Tensor, step: int) -> Tensor:
-        return self.value(states, self.time_left(torch.full([len(states)], step)))
+        return self.value(states, torch.full([len(states)], step))
 
     def observe(self, batch: list[Episode]) -> None:
-        self.batch = batch
-        self.earlier = self.recent  # so that calling `learn` twice adds the batch only once
-        lengths = [len(episode.rewards) for episode in batch]
-        waiting = self.new_steps if self.new_steps < self.steps_per_fit else 0
-        self.new_steps = waiting + sum(lengths)
-        for length in lengths:  # a length that is met twice and never passed is the task's own end
-            if length >= self.longest:
-                self.horizon.fill_(length if length == self.longest else 0)
-                self.longest = length
+        super().observe(batch)
+        for episode in batch:
+            self.clock.observe(episode)
 
     def learn(self, returns: list[Tensor], values: list[Tensor]) -> None:
-        """From the last 5 episodes or 256 steps, as older ones come from a different policy."""
-        new = zip(self.batch, returns, strict=True)
-        self.recent = self.earlier + [(each.states, torch.arange(len(g)), g) for each, g in new]
-        if self.earlier and self.new_steps < self.steps_per_fit:  # the first episode never waits
+        self.memory.add(self.batch, returns)
+        if not self.memory.enough_to_fit:
             return
-        within_256 = sum(np.cumsum([g.numel() for _, _, g in self.recent[::-1]]) <= 256)
-        self.recent = self.recent[-max(5, within_256, len(returns)) :]
-        states, steps, targets = map(torch.cat, zip(*self.recent, strict=True))
-        time_left, targets = self.time_left(steps).double(), targets.double()
-        slope = (targets * time_left).sum() / time_left.square().sum()  # by least squares
-        residuals = targets - slope * time_left
+        states, steps, targets = self.memory.as_tensors()
+        time_left = self.clock.time_left(steps)
+
+        residuals = self.fit_slope_and_spread(time_left.double(), targets.double())
+        if self.spread > 0:
+            for rows in torch.randint(len(states), [self.FITS, self.ROWS]):
+                self.fit(self.v(states[rows], time_left[rows]), residuals[rows])
+
+    def fit_slope_and_spread(self, time_left: Tensor, returns: Tensor) -> Tensor:
+        """Fit G_t ≈ slope·τ_t by least squares. Returns what is left, in units of its spread."""
+        slope = (returns * time_left).sum() / time_left.square().sum()
+        residuals = returns - slope * time_left
         spread = residuals.square().mean().sqrt()
+        is_only_rounding = spread <= 1e-6 * slope.abs()
         self.slope.fill_(slope)
-        self.spread.fill_(spread if spread > 1e-6 * slope.abs() else 0)  # less is only rounding
-        if self.spread:
-            inputs = torch.column_stack([states, time_left.float()])
-            for drawn in torch.randint(len(inputs), [2, 128]):  # two steps, on 128 rows each
-                self.fit(super().forward(inputs[drawn]), (residuals[drawn] / spread).float())
+        self.spread.fill_(0 if is_only_rounding else spread)
+        return (residuals / spread).float()
 
 
-METHODS: dict[str, type[Baseline]] = {  # reinforce_estimators.py has five more
+METHODS: dict[str, type[Baseline]] = {  # reinforce_estimators.py has more
     "vanilla": Baseline,
     "baseline": TimeAwareValue,
     "state-only": StateValue,
@@ -292,59 +450,53 @@ METHODS: dict[str, type[Baseline]] = {  # reinforce_estimators.py has five more
 }
 
 
-# ---- The loss, and one update ----
+# ---- Continuous and compound actions ----
 
 
-class Estimate(NamedTuple):
-    loss: Tensor
-    returns: list[Tensor]  # these three hold one tensor an episode
-    values: list[Tensor]
-    advantages: list[Tensor]
+def add_spread(policy: Policy, settings: Settings) -> None:
+    """Continuous actions come from a Gaussian, whose sd is learned but ignores the state."""
+    policy.log_std = nn.Parameter(torch.zeros(policy.task.action_size))
+    if settings.scaling == "auto":
+        policy.into_box = lab.IntoBox(policy.task)
 
 
-def policy_loss(log_probs: Tensor, advantages: Tensor, reduction: str) -> Tensor:
-    """One episode's loss. "mean" divides by a length that the actions decided: a bias."""
-    total = -(log_probs * advantages).sum()
-    return total if reduction == "sum" else total / len(log_probs)
+def gaussian(policy: nn.Module, outputs: Tensor) -> Distribution:
+    """The network gives the Gaussian's mean."""
+    mean = outputs
+    sd = policy.get_parameter("log_std").exp()
+    into_box = getattr(policy, "into_box", None)
+    if into_box:  # measure both in units of the actions' box, and from its middle
+        mean = into_box(mean)
+        sd = sd * into_box.first_sd
+    return Independent(Normal(mean, sd), 1)
 
 
-def batch_loss(
-    policy: Policy, baseline: Baseline, batch: list[Episode], settings: Settings
-) -> Estimate:
-    """The estimator: the gradient of its loss is minus the estimate of the policy gradient."""
-    states = torch.cat([episode.states for episode in batch])
-    actions = torch.cat([episode.actions for episode in batch])
-    log_probs = policy(states).log_prob(actions).split([len(each.rewards) for each in batch])
-
-    returns = [discounted_returns(episode.rewards, settings.gamma) for episode in batch]
-    values = [baseline(episode.states) for episode in batch]
-    advantages = baseline.advantages(batch, returns, values)
-    losses = [
-        policy_loss(its_log_probs, weights.detach(), settings.loss_reduction)
-        for its_log_probs, weights in zip(log_probs, advantages, strict=True)
-    ]
-    return Estimate(torch.stack(losses).mean(), returns, values, advantages)
+def softmax_for_each_part(task: Task, outputs: Tensor) -> Distribution:
+    """A compound action is several choices at once, and each has its own row of logits."""
+    logits = outputs.unflatten(-1, task.padding.shape)
+    return Independent(Categorical(logits=logits + task.padding), 1)
 
 
-def update(
-    policy: Policy,
-    optimizer: torch.optim.Optimizer,
-    baseline: Baseline,
-    batch: list[Episode],
-    settings: Settings,
-) -> Estimate:
-    """One step for the policy, then one for the baseline."""
-    estimate = batch_loss(policy, baseline, batch, settings)
-    optimizer.zero_grad()
-    estimate.loss.backward()
-    optimizer.step()
+# ---- Scaling and the optimiser. Every method gets these, and `--scaling none` turns them off ----
 
-    baseline.observe(batch)  # last: b_t must not depend on the episode it is used on
-    baseline.learn(estimate.returns, estimate.values)
-    return estimate
+FIRST_LOGIT_SCALE = 0.01  # a policy that starts with a preference may never stumble on the goal
+POLICY_BETAS = (0.7, 0.999)  # less momentum than Adam's usual 0.9 overshoots a good policy less
+POLICY_EPSILON = 1e-20  # far below any gradient, so that the size of the rewards does not matter
+UPDATES_TO_SLOW_DOWN = 750  # the rate falls by √2 in this many, as by then there is much to lose
+SPREAD_SPEED_UP = 6  # log σ learns this much faster, as only a narrow Gaussian can be precise
 
 
-# ---- Training ----
+def standardizer(task: Task, settings: Settings, extra_inputs: int = 0) -> nn.Module:
+    """A network's first layer. It lets a task in metres and one in millimetres learn alike."""
+    if settings.scaling == "none":
+        return lab.RawUnits()
+    return Standardize(task, extra_inputs)
+
+
+def start_without_preference(policy: Policy, settings: Settings) -> None:
+    # Where the states are all one-hot, a small start would only slow the learning down.
+    if settings.scaling == "auto" and policy.task.has_units.any():
+        lab.shrink_last_layer(policy.net, FIRST_LOGIT_SCALE)
 
 
 def centre_gradients(layers: list[nn.Linear]) -> None:
@@ -352,61 +504,37 @@ def centre_gradients(layers: list[nn.Linear]) -> None:
 
     ReLUs are never negative, so a row that moves as one would shift the action in all states.
     """
-    for gradient in (layer.weight.grad for layer in layers):
+    for layer in layers:
+        gradient = layer.weight.grad
         if gradient is not None and gradient.shape[1] > 1:
             gradient -= gradient.mean(dim=1, keepdim=True)
 
 
 def make_optimizer(policy: Policy, settings: Settings) -> tuple[torch.optim.Optimizer, LambdaLR]:
-    """Adam and its schedule, set so that policies collapse less. Every method gets the same."""
+    """Adam and the schedule of its learning rate, set so that good policies collapse less often."""
     if settings.scaling == "none":
         optimizer = torch.optim.Adam(policy.parameters(), settings.lr, fused=True)
         return optimizer, LambdaLR(optimizer, lambda updates: 1)
 
-    def falling(updates: int) -> float:
-        return (1 + updates / 750) ** -0.5
-
     log_std = getattr(policy, "log_std", None)
-    groups: list[dict] = [{"params": [x for x in policy.parameters() if x is not log_std]}]
-    schedules: list[Callable] = [falling]
-    if log_std is not None:  # the Gaussian may narrow quickly, and its mean's steps narrow with it
-        groups.append({"params": [log_std], "lr": 6 * settings.lr})
-        schedules = [lambda n: falling(n) * min(log_std.mean().exp().item(), 1), falling]
-    # Less momentum overshoots less. With a tiny eps, the size of the rewards does not matter.
-    optimizer = torch.optim.Adam(groups, settings.lr, (0.7, 0.999), 1e-20, fused=True)
-    later_layers = linear_layers(policy)[1:]
+    weights = [weight for weight in policy.parameters() if weight is not log_std]
+    optimizer = torch.optim.Adam(weights, settings.lr, POLICY_BETAS, POLICY_EPSILON, fused=True)
+    later_layers = lab.linear_layers(policy)[1:]
     optimizer.register_step_pre_hook(lambda *_: centre_gradients(later_layers))
-    return optimizer, LambdaLR(optimizer, schedules)
 
+    def falling(updates: int) -> float:
+        return (1 + updates / UPDATES_TO_SLOW_DOWN) ** -0.5
 
-def train(settings: Settings, method: str, seed: int, on_update: Callable | None = None) -> Run:
-    """Train one policy, and return its curves and weights. Writes no files."""
-    recorder = Recorder(algorithm(), settings, method, seed)
-    with recorder, FlatEnv(make_env(settings, seed), seed, settings.rollout) as env:
-        policy = Policy(env.task, settings)  # first, so that all methods start from the same
-        baseline = algorithm().method(method)(env.task, settings)
-        optimizer, scheduler = make_optimizer(policy, settings)
-        scalers = scaling.standardizers(policy, baseline)
-        actor = Actor(policy, env)  # a compiled copy of the policy, which plays far sooner
-        recorder.watch(env, actor, baseline)
+    if log_std is None:
+        return optimizer, LambdaLR(optimizer, falling)
 
-        played = 0
-        while played < settings.episodes:
-            actor.refresh()
-            size = min(settings.batch_episodes, settings.episodes - played)
-            batch = [play_episode(env, actor) for _ in range(size)]
-            played += size
+    def falling_with_the_spread(updates: int) -> float:
+        # The same step of the mean changes a narrow Gaussian more than a wide one.
+        spread = log_std.mean().exp().item()
+        return falling(updates) * min(spread, 1)
 
-            recorder.before_update(batch)  # measures the gradient without a baseline
-            estimate = update(policy, optimizer, baseline, batch, settings)
-            scheduler.step()  # lower the learning rate
-            for scaler in scalers:  # keep the states' mean and sd up to date
-                scaler.observe(torch.cat([episode.states for episode in batch]))
-            recorder.add(batch, estimate)
-            if on_update:
-                on_update(recorder)
-        run = recorder.finish()
-    return run
+    optimizer.add_param_group({"params": [log_std], "lr": SPREAD_SPEED_UP * settings.lr})
+    return optimizer, LambdaLR(optimizer, [falling_with_the_spread, falling])
 
 
 # ---- A trained run, and the command ----
@@ -414,27 +542,29 @@ def train(settings: Settings, method: str, seed: int, on_update: Callable | None
 
 def networks(run: Run) -> tuple[Policy, Baseline]:
     """The trained policy and baseline of a run, to look into."""
-    return restore_networks(algorithm(), run)
+    return lab.restore_networks(algorithm(), run)
 
 
 def evaluate(run: Run, episodes: int = 100, greedy: bool = False) -> np.ndarray:
     """The returns of fresh episodes of a run's policy."""
-    return evaluate_run(algorithm(), run, episodes, greedy)
+    return lab.evaluate_run(algorithm(), run, episodes, greedy)
 
 
 def agent(run: Run, greedy: bool = True) -> Callable:
     """A function from the environment's own observation to an action that it accepts."""
-    return agent_of(algorithm(), run, greedy)
+    return lab.agent_of(algorithm(), run, greedy)
 
 
-def algorithm() -> Algorithm:
-    """This script's parts as they are now, for the package to call."""
-    return Algorithm(Settings, METHODS, make_env, Policy, play_episode, batch_loss, update, train)
+def algorithm() -> lab.Algorithm:
+    """This script's parts as they are now, with any edits, for the package to call."""
+    return lab.Algorithm(
+        Settings, METHODS, make_env, Policy, play_episode, batch_loss, update, train
+    )
 
 
 def main() -> None:
     """Read the flags, `train` every method on every seed, and write the reports."""
-    from reinforce_lab.command import experiment  # here, as `train` needs none of it
+    from reinforce_lab.command import experiment  # imported here, as `train` needs none of it
 
     experiment.main(algorithm())
 

@@ -1,39 +1,55 @@
 """How good is the critic while the policy is still improving on CartPole?"""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import tyro
 
-from reinforce_lab.measure.recorder import Recorder
-from reinforce_lab.measure.variance import gradient_of, variance_of
-from reinforce_lab.store.identity import Enough
-from reinforce_with_baseline import Settings, play_episode, train
+from reinforce_lab import Episode, Recorder
+from reinforce_lab.errors import StopTraining
+from reinforce_lab.measure.variance import WindowVariance, gradient_of
+from reinforce_with_baseline import Baseline, Settings, play_episode, train
+
+
+class Quality(NamedTuple):
+    variance_ratio: float  # with the critic ÷ without
+    last_value: float  # of an episode's last step ÷ that of the mean step
+
+
+def variance_under(baseline: Baseline, recorder: Recorder, episodes: list[Episode]) -> float:
+    variance = WindowVariance(len(episodes))
+    for episode in episodes:
+        loss = recorder.estimator(baseline)([episode]).loss
+        variance.add(gradient_of(loss, recorder.weights))
+    return variance.value
+
+
+def quality_of(recorder: Recorder, count: int) -> Quality:
+    recorder.actor.refresh()
+    episodes = [play_episode(recorder.env, recorder.actor) for _ in range(count)]
+    with_critic = variance_under(recorder.baseline, recorder, episodes)
+    without = variance_under(recorder.vanilla, recorder, episodes)
+    values = [recorder.baseline(episode.states) for episode in episodes]
+    last_values = torch.stack([each[-1] for each in values])
+    return Quality(with_critic / without, float(last_values.mean() / torch.cat(values).mean()))
 
 
 def main(seeds: int = 8, episodes: int = 500) -> None:
     """Freeze each run when its last 20 episodes first average 100, and print medians."""
-    rows = []
+    qualities = []
 
-    def measure(recorder: Recorder) -> None:
-        if len(latest := recorder.curves["return"][-20:]) < 20 or np.mean(latest) < 100:
-            return
-        recorder.actor.refresh()
-        batch = [play_episode(recorder.env, recorder.actor) for _ in range(episodes)]
-        with_it, without = (
-            variance_of(gradient_of(estimator([each]).loss, recorder.weights) for each in batch)
-            for estimator in map(recorder.estimator, (recorder.baseline, recorder.vanilla))
-        )
-        values = [recorder.baseline(each.states) for each in batch]
-        last = torch.stack([each[-1] for each in values]).mean() / torch.cat(values).mean()
-        rows.append([with_it / without, last.item()])
-        raise Enough
+    def measure_when_due(recorder: Recorder) -> None:
+        latest = recorder.curves["return"][-20:]
+        if len(latest) == 20 and np.mean(latest) >= 100:
+            qualities.append(quality_of(recorder, episodes))
+            raise StopTraining
 
     for seed in range(seeds):
-        with suppress(Enough):
-            train(Settings(probe_episodes=0), "baseline", seed, measure)
-    ratio, last = np.median(rows, axis=0)
+        with suppress(StopTraining):
+            train(Settings(probe_episodes=0), "baseline", seed, measure_when_due)
+    ratio, last = np.median(qualities, axis=0)
     print(f"variance ÷ vanilla's: {ratio:.2f}; value at the last step ÷ mean value: {last:.2f}")
 
 

@@ -21,8 +21,9 @@ def main() -> None:
         named = re.search(r"--output-dir output/([\w-]+)", line)
         if (named[1] if named else "default") in {folder for folder, _ in links}:
             print(f"\n$ python {shlex.join(arguments)}", flush=True)
-            resume = ["--resume"] * (arguments[0] == "reinforce_with_baseline.py")
-            subprocess.run([sys.executable, *arguments, *resume], check=True)
+            if arguments[0] == "reinforce_with_baseline.py":
+                arguments.append("--resume")
+            subprocess.run([sys.executable, *arguments], check=True)
     for folder, name in links:
         target = Path("docs/figures", folder, name)
         target.parent.mkdir(parents=True, exist_ok=True)

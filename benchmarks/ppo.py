@@ -19,10 +19,9 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from benchmarks.machine import cpu_name
-from reinforce_lab.command.planning import worker_count
-from reinforce_lab.command.workers import run_all
+from reinforce_lab.command.workers import run_all, worker_count
+from reinforce_lab.errors import StopTraining
 from reinforce_lab.measure.recorder import Recorder
-from reinforce_lab.store.identity import Enough
 from reinforce_with_baseline import Settings, train
 
 GOALS = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -250}
@@ -61,7 +60,7 @@ class Finish:
         self.returns.append(score)
         if len(self.returns) == 100 and fmean(self.returns) >= self.goal:
             self.seconds, self.steps = time.process_time() - self.start, steps
-            raise Enough
+            raise StopTraining
 
 
 def ppo(env: str, seed: int, finish: Finish) -> None:
@@ -90,7 +89,7 @@ def race(entry: tuple[Callable, str, int], _: Callable) -> tuple[float, float]:
     torch.set_num_threads(1)
     train(Settings(env=env, episodes=2, probe_episodes=0), "baseline", 0)  # loads the kernels
     finish = Finish(env)
-    with suppress(Enough):
+    with suppress(StopTraining):
         side(env, seed, finish)
     return finish.seconds, finish.steps
 

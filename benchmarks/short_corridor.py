@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import tyro
@@ -36,18 +37,19 @@ def gradient_estimates(methods: Sequence[str], episodes: int, seed: int) -> dict
     settings = Settings(env="ShortCorridor-v0", gamma=1, batch_episodes=BATCH, value_hidden=32)
     estimates = defaultdict(list)
     with isolated(seed), FlatEnv(make_env(settings, seed), seed) as env:
-        actor = Actor(coin := Coin(), env)
+        coin: Any = Coin()  # it stands in for the script's Policy
+        actor = Actor(coin, env)
         baselines = {name: algorithm().method(name)(env.task, settings) for name in methods}
         for index in range(BATCHES_TO_LEARN_FROM + episodes // BATCH):
             batch = [play_episode(env, actor) for _ in range(BATCH)]
             for name, baseline in baselines.items():
                 if index < BATCHES_TO_LEARN_FROM:
-                    estimate = batch_loss(coin, baseline, batch, settings)  # type: ignore[arg-type]
+                    estimate = batch_loss(coin, baseline, batch, settings)
                     baseline.observe(batch)
                     baseline.learn(estimate.returns, estimate.values)
                     continue
                 for its in settings, replace(settings, loss_reduction="mean"):
-                    loss = batch_loss(coin, baseline, batch, its).loss  # type: ignore[arg-type]
+                    loss = batch_loss(coin, baseline, batch, its).loss
                     gradient = -gradient_of(loss, trainable(coin))
                     estimates[name, its.loss_reduction].append(gradient[RIGHT])
     return {key: np.array(samples, float) for key, samples in estimates.items()}

@@ -6,26 +6,26 @@ import numpy as np
 import tyro
 
 from reinforce_lab import load_results
-from reinforce_lab.report.table import number, with_interval
+from reinforce_lab.report.numbers import number, with_interval
+from reinforce_lab.report.table import solved_cell
 
 
 def main(folders: tuple[Path, ...], /) -> None:
-    """Print the first table in docs/results.md."""
-    columns = "last-50 return | median | three worst seeds | solved | median episode solved"
-    print(f"| task | method | {columns} |\n" + "|---" * 7 + "|")
+    """Print the table of six tasks in docs/results.md."""
+    print("| task | method | last-50 return | worst seed | solved | median episode solved |")
+    print("|---|---|---|---|---|---|")
     for results in map(load_results, folders):
         for method, summary in results.summary.items():
-            final, solved_at = summary["final_return"], summary["solved_at"]
-            median = np.median([episode or np.inf for episode in solved_at])
-            solved = f"{sum(map(bool, solved_at))}/{len(solved_at)}"
-            cells = (
-                f"{results.task_name} | `{method}`",
+            final = summary["final_return"]
+            median = np.median([episode or np.inf for episode in summary["solved_at"]])
+            cells = [
+                results.task_name,
+                f"`{method}`",
                 with_interval(final),
-                number(final["median"]),
-                ", ".join(f"{each:.0f}" for each in sorted(final["per_seed"])[:3]),
-                "" if results.reward_threshold is None else solved,
+                number(np.array(final["per_seed"], float).min()),
+                solved_cell(results, method),
                 f"{median:g}" if median < np.inf else "",
-            )
+            ]
             print("|", " | ".join(cells), "|")
 
 

@@ -1,16 +1,34 @@
 """What a learner may skip: everything around the algorithm in reinforce_with_baseline.py.
 
-Imports point one way: command → report → store → measure → play.
+Imports point one way: scripts → command → report → store → measure → play. The package calls the
+script's functions through an `Algorithm`, and imports its classes only for the type checker.
 """
 
 from importlib import import_module
 from typing import Any
 
+from reinforce_lab.measure.algorithm import Algorithm
+from reinforce_lab.measure.recorder import Recorder
+from reinforce_lab.measure.run import Run
+from reinforce_lab.measure.trained import agent_of, evaluate_run, restore_networks
+from reinforce_lab.play import environments
+from reinforce_lab.play.actor import Actor
+from reinforce_lab.play.episodes import Episode, FlatEnv
+from reinforce_lab.play.scaling import (
+    IntoBox,
+    RawUnits,
+    Standardize,
+    linear_layers,
+    shrink_last_layer,
+    update_standardizers,
+)
+from reinforce_lab.play.spaces import Task
+from reinforce_lab.report.loading import load_results
+from reinforce_lab.settings import POSITIVE, Range
+
 
 def __getattr__(name: str) -> Any:
-    """`load_results` and `figures` load on first use, so that training needs no plotting."""
-    if name == "load_results":
-        return import_module(".report.loading", __name__).load_results
+    """`figures` loads on first use, so that training does not wait for matplotlib."""
     if name == "figures":
-        return import_module(".report.figures", __name__)
+        return import_module("reinforce_lab.report.figures")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,7 +9,8 @@ already_said: set[str] = set()
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def say(message: str) -> None:
@@ -17,7 +18,8 @@ def say(message: str) -> None:
 
 
 def say_once(note: str) -> None:
-    """Workers keep quiet: their parent says it for all of them."""
-    if note and note not in already_said and multiprocessing.parent_process() is None:
+    """Workers keep quiet, because their parent says it for all of them."""
+    is_worker = multiprocessing.parent_process() is not None
+    if note and note not in already_said and not is_worker:
         already_said.add(note)
         say(note)

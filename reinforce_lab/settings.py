@@ -1,18 +1,21 @@
-"""Check, save and restore a dataclass of settings, by what its fields declare."""
+"""Check a dataclass of settings against what its fields declare. pydantic does the checking."""
 
-import json
 import math
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from enum import Enum
 from functools import cache
-from numbers import Integral, Real
-from pathlib import PurePath
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 
 from reinforce_lab.errors import BadInput
+
+TypeHint = Any  # such as `Annotated[float | None, POSITIVE]`; Python has no type for these
+
+PYDANTIC_RULES = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+PLAINER_WORDS = {"a valid integer": "a whole number", "a valid ": "a "}
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,17 @@ class Range:
 
     def __str__(self) -> str:
         if self.high == math.inf:
-            return f"{'above' if self.but == self.low else 'at least'} {self.low:,}"
-        return f"from {self.low:,} to {self.high:,}" + f" (not {self.but})" * (self.but is not None)
+            return f"above {self.low:,}" if self.but == self.low else f"at least {self.low:,}"
+        span = f"from {self.low:,} to {self.high:,}"
+        return span if self.but is None else f"{span} (not {self.but})"
+
+    def require(self, value: float | None) -> float | None:
+        if value is not None and value not in self:  # the field's type decides about None
+            raise ValueError(str(self))
+        return value
+
+    def __get_pydantic_core_schema__(self, source: TypeHint, handler: Any) -> Any:
+        return AfterValidator(self.require).__get_pydantic_core_schema__(source, handler)
 
 
 POSITIVE = Range(0, but=0)
@@ -41,95 +53,59 @@ def flag(name: str) -> str:
 
 
 @cache
-def hints(settings_type: type) -> dict[str, Any]:
+def hints(settings_type: type) -> dict[str, TypeHint]:
     return get_type_hints(settings_type, include_extras=True)
 
 
-def bare(hint: Any) -> Any:
+def bare(hint: TypeHint) -> TypeHint:
     """The type without its annotations, and without `| None`."""
     if get_origin(hint) is Annotated:
         return bare(get_args(hint)[0])
     if get_origin(hint) in (Union, UnionType):
         kinds = [kind for kind in get_args(hint) if kind is not NoneType]
-        return bare(kinds[0]) if len(kinds) == 1 else hint
+        if len(kinds) == 1:
+            return bare(kinds[0])
     return hint
 
 
-def choices(hint: Any) -> tuple:
+def choices(hint: TypeHint) -> tuple:
     """All the values of a Literal, an enum or a bool. Other types have none."""
     kind = bare(hint)
     if get_origin(kind) is Literal:
         return get_args(kind)
     if isinstance(kind, type) and issubclass(kind, Enum):
         return tuple(kind)
-    return (False, True) if kind is bool else ()
+    if kind is bool:
+        return (False, True)
+    return ()
 
 
-def check_value(name: str, value: Any, hint: Any) -> None:
-    def require(holds: bool, what: object) -> None:
-        if not holds:
-            raise BadInput(f"{flag(name)} must be {what}, not {value!r}")
-
-    if value is None:
-        return
-    if bare(hint) is int:
-        require(isinstance(value, Integral), "a whole number")
-    if bare(hint) is float:
-        require(isinstance(value, Real) and math.isfinite(value), "a finite number")
-    if allowed := choices(hint):
-        require(value in allowed, " or ".join(str(plain(each)) for each in allowed))
-    if get_origin(bare(hint)) is dict:
-        require(isinstance(value, dict), "a dict")
-    for part in (hint, *get_args(hint)):  # the Range may lie inside or outside of `| None`
-        for limits in getattr(part, "__metadata__", ()):
-            require(not isinstance(limits, Range) or value in limits, limits)
+def is_number_or_choice(hint: TypeHint) -> bool:
+    return bare(hint) in (int, float) or bool(choices(hint))
 
 
-def check(settings: Any) -> None:
-    for name, hint in hints(settings.__class__).items():
+@cache
+def validator(hint: TypeHint) -> TypeAdapter:
+    # Inside a list, any type may take our rules. pydantic refuses them for a bare dataclass.
+    return TypeAdapter(list[hint], config=PYDANTIC_RULES)
+
+
+def check_value(name: str, value: object, hint: TypeHint) -> None:
+    if isinstance(value, np.generic):
+        value = value.item()
+    try:
+        # Training uses the value as it was given, so "0.5" must not pass for a number.
+        validator(hint).validate_python([value], strict=is_number_or_choice(hint))
+    except ValidationError as error:
+        wanted = error.errors()[0]["msg"]
+        wanted = wanted.removeprefix("Input should be ").removeprefix("Value error, ")
+        for theirs, ours in PLAINER_WORDS.items():
+            wanted = wanted.replace(theirs, ours)
+        wanted = wanted.replace("'", "")
+        raise BadInput(f"{flag(name)} must be {wanted}, not {value!r}") from None
+
+
+def check(settings: object) -> None:
+    settings_type: type = type(settings)
+    for name, hint in hints(settings_type).items():
         check_value(name, getattr(settings, name), hint)
-
-
-def plain(value: Any) -> Any:
-    """In built-in types alone, which a run file can hold and give back without running code."""
-    if is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
-    if isinstance(value, Enum):
-        return value.name
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
-    for kind in tuple, list, set:
-        if isinstance(value, kind):
-            return kind(map(plain, value))
-    return value if isinstance(value, str | bytes | int | float | complex | None) else str(value)
-
-
-def as_json(value: Any) -> Any:
-    """As JSON gives it back. What JSON lacks, such as a set or an infinity, becomes text."""
-    if isinstance(value := plain(value), dict):
-        return {key if isinstance(key, str) else repr(key): as_json(value[key]) for key in value}
-    if isinstance(value, tuple | list):
-        return list(map(as_json, value))
-    if isinstance(value, set):
-        return "{" + ", ".join(sorted(map(repr, value))) + "}"
-    return json.loads(json.dumps(value, default=repr), parse_constant=str)
-
-
-def restore(hint: Any, value: Any) -> Any:
-    """The reverse of `plain`. A field that was not saved takes its default."""
-    kind = bare(hint)
-    if value is None:
-        return None
-    if get_origin(kind) in (tuple, list) and (parts := get_args(kind)):
-        parts = parts if len(parts) == len(value) and ... not in parts else parts[:1] * len(value)
-        return type(value)(map(restore, parts, value))
-    if not isinstance(kind, type):
-        return value
-    if is_dataclass(kind):
-        known = hints(kind)
-        return kind(**{key: restore(known[key], value[key]) for key in value if key in known})
-    if issubclass(kind, Enum):
-        return kind[value]
-    return kind(value) if issubclass(kind, PurePath) else value

@@ -20,13 +20,13 @@ def gradient_by_hand(policy, episode, weights):
     h1 = np.maximum(x @ w1.T + b1, 0)
     h2 = np.maximum(h1 @ w2.T + b2, 0)
     out = h2 @ w3.T + b3
-    if policy.log_std is None:
+    if not hasattr(policy, "log_std"):
         chances = np.exp(out) / np.exp(out).sum(1, keepdims=True)
         d3, parts = (np.eye(len(b3))[actions] - chances) * weights, []
     else:
         std = np.exp(policy.log_std.detach().numpy())
         mean, slope = out, 1
-        if box := policy.into_box:  # a bounded one
+        if box := getattr(policy, "into_box", None):  # a bounded one
             half_width, squashed = box.half_width.numpy(), np.tanh(out / 2)
             mean, slope = (
                 box.middle.numpy() + 2 * half_width * squashed,

@@ -7,10 +7,10 @@ import torch
 
 import reinforce_with_baseline as script
 from reinforce_lab.measure.run import Run, as_arrays
+from reinforce_lab.plain_values import plain
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
-from reinforce_lab.play.scaling import standardizers
-from reinforce_lab.settings import plain
+from reinforce_lab.play.scaling import update_standardizers
 
 ROOT = Path(__file__).parent.parent
 SCRIPT = ROOT / "reinforce_with_baseline.py"
@@ -26,11 +26,6 @@ def toy(name, **changes):
     return small_settings(env=f"toy_envs:{name}-v0", **changes)
 
 
-def observe(networks, batch):
-    for layer in standardizers(*networks):
-        layer.observe(torch.cat([episode.states for episode in batch]))
-
-
 class Player:
     """With the policy that `train` starts from, or with one whose actions depend on the state."""
 
@@ -38,11 +33,13 @@ class Player:
         self.env = FlatEnv(script.make_env(settings, seed), seed, settings.rollout)
         self.task, self.policy = self.env.task, script.Policy(self.env.task, settings)
         if opinionated:
-            last = script.linear_layers(self.policy)[-1]
+            last = script.lab.linear_layers(self.policy)[-1]
             last.weight.data /= last.weight.abs().max()
             other = FlatEnv(script.make_env(settings, 9), 9, "torch")
             actor = Actor(self.policy, other)
-            observe([self.policy], [script.play_episode(other, actor) for _ in range(2)])
+            update_standardizers(
+                [self.policy], [script.play_episode(other, actor) for _ in range(2)]
+            )
         self.actor = Actor(self.policy, self.env)
 
     def play(self, count=1):

@@ -1,69 +1,101 @@
-"""Check a command's settings against their task, and get the runs that it asks for."""
+"""Check a command's settings against their task, and list the runs that it asks for."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import joblib
-import torch
-
-from reinforce_lab.command.workers import run_all
-from reinforce_lab.measure.memory import BUDGET, bytes_needed
-from reinforce_lab.measure.run import REFERENCE, Algorithm
-from reinforce_lab.notes import say, say_once
+from reinforce_lab.command.options import Options
+from reinforce_lab.errors import BadInput
+from reinforce_lab.measure.algorithm import Algorithm
+from reinforce_lab.measure.memory import memory_needed
+from reinforce_lab.notes import say_once
+from reinforce_lab.plain_values import Config, as_json
 from reinforce_lab.play.environments import find_id, time_limit
 from reinforce_lab.play.spaces import Task
-from reinforce_lab.settings import check
-from reinforce_lab.store.identity import Job, code_digest
+from reinforce_lab.report.results import differing
+from reinforce_lab.settings import SEEDS, check
+from reinforce_lab.store.identity import code_digest
+from reinforce_lab.store.jobs import Job
+
+if TYPE_CHECKING:
+    from reinforce_with_baseline import Settings
+
+FEWEST_AUDITED_BATCHES = 8
+
+
+@dataclass
+class Experiment:
+    """Every method on every seed, reported on in one folder."""
+
+    folder: Path
+    jobs: list[Job]  # method by method, and within each seed by seed
+    config: Config  # as in summary.json
+
+    def jobs_of(self, method: str) -> list[Job]:
+        return [job for job in self.jobs if job.method == method]
 
 
 def plan_run(
-    algorithm: Algorithm, settings: Any, method: str, folder: Path, audited: int = 0
+    algorithm: Algorithm, settings: Settings, method: str, folder: Path, audited_methods: int = 0
 ) -> Job:
-    """Seed 0, with the settings that were left open filled in. `audited` counts methods."""
+    """The job for seed 0, with the settings that were left open filled in."""
     check(settings)
     algorithm.check_batch(method, settings)
     settings = replace(settings, env=find_id(settings.env))
     with algorithm.make_env(settings, 0) as env:
-        task, code = Task.of(env), code_digest(algorithm, method, settings.env, env)
-    fixed, per_step = bytes_needed(settings, task, audited)
-    memory = fixed + per_step * settings.batch_episodes * task.step_limit  # at worst
-    if not (limit := time_limit(settings)):
+        task = Task.of(env)
+        code = code_digest(algorithm, method, settings.env, env)
+
+    memory = memory_needed(settings, task, audited_methods)
+    most_bytes = memory.fixed + memory.per_step * settings.batch_episodes * task.step_limit
+    limit = time_limit(settings)
+    if limit is None:
+        limit = task.step_limit
         say_once(
-            f"{task.name} has no time limit, so episodes end after {task.step_limit} steps. "
+            f"{task.name} has no time limit, so episodes end after {limit} steps. "
             "--max-episode-steps changes that."
         )
-    value_lr = settings.value_lr or settings.lr
-    settings = replace(settings, value_lr=value_lr, max_episode_steps=limit or task.step_limit)
-    return Job(algorithm, settings, method, 0, code, folder, memory)
+    settings = replace(settings, value_lr=settings.value_lr or settings.lr, max_episode_steps=limit)
+    return Job(algorithm, settings, method, 0, code, folder, most_bytes)
 
 
-def worker_count(asked: int | None, jobs: Sequence[Job] = ()) -> int:
-    """Fewer than were asked for, where that many runs at once could exceed the budget."""
-    fitting = int(BUDGET // max((job.memory for job in jobs), default=1))
-    return max(1, min(asked or joblib.cpu_count(), fitting))
+def plan_experiment(algorithm: Algorithm, settings: Settings, options: Options) -> Experiment:
+    blocks_of_seeds = 2 if options.tune else 1
+    last_seed = options.seed + blocks_of_seeds * options.num_seeds - 1
+    if last_seed not in SEEDS:
+        raise BadInput(f"--seed and --num-seeds go past the last seed, {SEEDS.high:,}")
+    fewest_audited = FEWEST_AUDITED_BATCHES * settings.batch_episodes
+    if 0 < options.audit < fewest_audited:
+        raise BadInput(
+            f"--audit needs at least {FEWEST_AUDITED_BATCHES} batches to go on, "
+            f"which is {fewest_audited} episodes"
+        )
+    audited_methods = len(options.methods) if options.audit else 0
+    templates = [
+        plan_run(algorithm, settings, method, options.output_dir, audited_methods)
+        for method in options.methods
+    ]
+    return on_every_seed(templates, options)
 
 
-def obtain(
-    jobs: list[Job], workers: int | None, reuse: bool, announce: bool, meanwhile: Callable
-) -> dict[Job, Path]:
-    """Each job's run file: a saved one that passes its check, if allowed, or else a new one."""
-    torch.optim.Adam([torch.zeros(1)])  # loads half of torch, which forked workers then have
-    paths: dict[Job, Path] = {}
+def on_every_seed(templates: Sequence[Job], options: Options) -> Experiment:
+    """From one job for each method."""
+    folder = options.output_dir
+    may_diverge = options.sweep is not None
+    jobs = []
+    for template in templates:
+        for seed in range(options.seed, options.seed + options.num_seeds):
+            jobs.append(replace(template, seed=seed, folder=folder, may_diverge=may_diverge))
 
-    def do(work: Callable, chosen: list[Job]) -> None:
-        episodes = sum(job.settings.episodes for job in chosen)
-        done = run_all(work, chosen, worker_count(workers, jobs), episodes, meanwhile)
-        for job, (path, note) in zip(chosen, done, strict=True):
-            paths.update({job: path} if path else {})
-            say_once(note)
-
-    do(Job.find, [job for job in jobs if reuse and job.candidates()])
-    missing = [job for job in jobs if job not in paths]
-    if announce:
-        say(f"Reusing {len(paths)} of {len(jobs)} runs; training {len(missing)}.")
-    if worker_count(workers, jobs) > 1:  # longest first, so that no core idles at the end
-        missing.sort(key=lambda job: (-job.settings.episodes, job.method == REFERENCE))
-    do(Job.train, missing)
-    return paths
+    configs = [as_json(template.settings) for template in templates]
+    config = configs[0]
+    for name in differing(configs):
+        config[name] = None
+    reported = ["methods", "seed", "num_seeds"]
+    reported += ["audit"] if options.audit else ["target_return", "against", "eval_episodes"]
+    for name in reported:
+        config[name] = as_json(getattr(options, name))
+    return Experiment(folder, jobs, config)

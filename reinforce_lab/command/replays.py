@@ -1,53 +1,65 @@
 """Get the policies that the render command shows, and film them."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 import torch
-from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.envs.registration import parse_env_id
 
+from reinforce_lab.command.options import ReplayOptions
 from reinforce_lab.command.planning import plan_run
 from reinforce_lab.errors import BadInput, describe, failures_at, passed_through_users_code
-from reinforce_lab.measure.run import REFERENCE, Algorithm, Run
-from reinforce_lab.measure.trained import reopened, trained
+from reinforce_lab.measure.algorithm import REFERENCE, Algorithm
+from reinforce_lab.measure.frozen import Advance
+from reinforce_lab.measure.run import Run
+from reinforce_lab.measure.trained import Player, reopened, trained_baseline
 from reinforce_lab.notes import say, say_once
+from reinforce_lab.plain_values import plain, restore
 from reinforce_lab.play.actor import Actor
-from reinforce_lab.play.environments import return_recorder
+from reinforce_lab.play.environments import without_module
+from reinforce_lab.play.episodes import Episode
 from reinforce_lab.report import gifs, panels
-from reinforce_lab.report.panels import Frame, Replay, Show
-from reinforce_lab.report.pictures import Pixels, picture_of
-from reinforce_lab.settings import flag, plain, restore
+from reinforce_lab.report.camera import Camera
+from reinforce_lab.report.panels import Replay, Show
+from reinforce_lab.report.pictures import picture_of
+from reinforce_lab.settings import flag
 from reinforce_lab.store.files import safe_name
 from reinforce_lab.store.run_files import UnreadableRun, load_run
 
-FALLBACK_FPS = 30
-TILE_FRAMES = 480  # that a policy's small replays share, as an environment takes long to draw one
+if TYPE_CHECKING:
+    from reinforce_with_baseline import Settings
+
 OF_THE_TASK = ("env", "env_kwargs", "max_episode_steps")  # the flags that --policy heeds
 
 
-def load_policy(algorithm: Algorithm, path: Path, flags: Any) -> Run:
+class Subject(NamedTuple):
+    """A run that is to be filmed."""
+
+    name: str  # of its GIF
+    run: Run
+
+    def __str__(self) -> str:
+        method = self.run.method
+        return self.name if self.name.startswith(method) else f"{method}: {self.name}"
+
+
+def load_policy(algorithm: Algorithm, path: Path, flags: Settings) -> Run:
     """A saved run, under the settings that it was trained with."""
-    defaults = vars(algorithm.settings_type())
-    given = {name: value for name, value in vars(flags).items() if value != defaults[name]}
-    if ignored := [flag(name) for name in given if name not in OF_THE_TASK]:
-        say_once(f"Ignoring {', '.join(ignored)}: --policy replays runs as they were trained.")
     try:
-        run, method = load_run(path), REFERENCE
-        with suppress(BadInput):  # without its class, the policy can still be shown
-            method = algorithm.method(run.method) and run.method
-        settings = restore(algorithm.settings_type, run.settings)
-        given["env_kwargs"] = settings.env_kwargs | flags.env_kwargs
-        settings = replace(settings, **{k: x for k, x in given.items() if k in OF_THE_TASK})
-        job = plan_run(algorithm, settings, method, Path())
+        run = load_run(path)
+        settings = with_task_flags(restore(algorithm.settings_type, run.settings), flags)
+        job = plan_run(algorithm, settings, method_or_vanilla(algorithm, run), Path())
         check_renderer(algorithm, job.settings)
-        with reopened(algorithm, run := replace(run, settings=plain(job.settings)), "replay"):
-            pass  # its weights fit
+        run = replace(run, settings=plain(job.settings))
+        with reopened(algorithm, run, "replay"):
+            pass  # so its weights fit
     except (BadInput, UnreadableRun) as error:
         raise BadInput(f"--policy {path}: {error}") from error
     if job.code != run.code:
@@ -55,115 +67,108 @@ def load_policy(algorithm: Algorithm, path: Path, flags: Any) -> Run:
     return run
 
 
-def check_renderer(algorithm: Algorithm, settings: Any) -> None:
+def with_task_flags(saved: Settings, flags: Settings) -> Settings:
+    defaults = vars(type(flags)())
+    given = {name: value for name, value in vars(flags).items() if value != defaults[name]}
+    ignored = [flag(name) for name in given if name not in OF_THE_TASK]
+    if ignored:
+        say_once(f"Ignoring {', '.join(ignored)}: --policy replays runs as they were trained.")
+    heeded = {name: value for name, value in given.items() if name in OF_THE_TASK}
+    heeded["env_kwargs"] = saved.env_kwargs | flags.env_kwargs
+    return replace(saved, **heeded)
+
+
+def method_or_vanilla(algorithm: Algorithm, run: Run) -> str:
+    """A policy can be shown even when the class of its method is gone."""
+    try:
+        algorithm.method(run.method)
+    except BadInput:
+        return REFERENCE
+    return run.method
+
+
+def check_renderer(algorithm: Algorithm, settings: Settings) -> None:
     try:
         with warnings.catch_warnings(action="ignore"), algorithm.make_env(settings, 0, True) as env:
             env.reset(seed=0)
             picture_of(env, panels.LARGEST)
     except Exception as error:
-        cannot = isinstance(error, BadInput | NotImplementedError | gym.error.Error)
-        if not cannot and passed_through_users_code(error):
+        cannot_draw = isinstance(error, BadInput | NotImplementedError | gym.error.Error)
+        if not cannot_draw and passed_through_users_code(error):
             raise
+        reason = str(error) if isinstance(error, BadInput) else describe(error)
         raise BadInput(
             f"--env {settings.env} cannot be replayed: it needs to draw itself with "
-            f'render_mode="rgb_array" ({error if isinstance(error, BadInput) else describe(error)})'
+            f'render_mode="rgb_array" ({reason})'
         ) from error
 
 
 def gif_names(env_id: str, names: Sequence[str]) -> list[str]:
     """First the comparison's file name, and then one for each policy. No two are the same."""
-    prefix = parse_env_id(env_id.rpartition(":")[2])[1].lower()
+    _, task, _ = parse_env_id(without_module(env_id))
     files: dict[str, str] = {}
     for name in ["comparison", *names]:
-        stem = safe_name(f"{prefix}_{name}")
+        stem = safe_name(f"{task.lower()}_{name}")
         while stem.lower() in files:  # some file systems ignore case
             stem += f"_{len(files)}"
         files[stem.lower()] = f"{stem}.gif"
     return list(files.values())
 
 
-class Camera(gym.Wrapper):
-    """Films the episode that is being played. The longer it lasts, the fewer frames it keeps."""
-
-    def __init__(self, env: gym.Env, speed: float) -> None:
-        super().__init__(env)
-        self.fps = speed * (env.metadata.get("render_fps") or FALLBACK_FPS)
-        self.returns = return_recorder(env)
-        self.size, self.most_frames = panels.LARGEST, gifs.MOST_FRAMES
-        self.stride = gifs.first_stride(self.fps)  # never falls: the longest replay sets the pace
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
-        result = self.env.reset(seed=seed, options=options)
-        self.steps, self.frames = 0, [Frame(0, 0, picture_of(self.env, self.size))]
-        return result
-
-    def step(self, action: Any) -> tuple:
-        result = self.env.step(action)
-        self.steps += 1
-        if self.steps > self.stride * self.most_frames:
-            self.frames, self.stride = self.frames[::2], 2 * self.stride
-        if self.steps % self.stride == 0:
-            self.frames.append(self.frame())
-        return result
-
-    def frame(self) -> Frame:
-        return Frame(self.steps, self.returns.score, picture_of(self.env, self.size))
-
-    def film_tiles(self, count: int) -> None:
-        """Only the first replay is shown at full size."""
-        picture = self.frames[0].picture
-        self.size = panels.tiles(picture.size, count)[1]
-        if isinstance(picture, Pixels):
-            self.most_frames = min(max(TILE_FRAMES // count, 16), gifs.MOST_FRAMES)
-        self.stride = gifs.doubled_to_fit(self.stride, self.steps, self.most_frames)
-
-    def replay(self) -> Replay:
-        core, stop = self.unwrapped, "terminated"
-        if isinstance(core, CartPoleEnv) and core.state is not None:
-            if abs(core.state[2]) > core.theta_threshold_radians:
-                stop = "fell"
-            elif abs(core.state[0]) > core.x_threshold:
-                stop = "off the track"
-        frames = [*(each for each in self.frames if each.step < self.steps), self.frame()]
-        return Replay(frames, stop if self.returns.terminated else "time limit")
-
-
-def film(algorithm: Algorithm, options: Any, player: tuple[str, Run], _: Callable) -> Show:
+def film(algorithm: Algorithm, options: ReplayOptions, subject: Subject, advance: Advance) -> Show:
     """The seed alone decides each replay's start, so every policy faces the same ones."""
-    (name, run), replays, batch = player, list[Replay](), []
-    title = name if name.startswith(run.method) else f"{run.method}: {name}"
-    filmed = replace(
-        algorithm, make_env=lambda *x: Camera(algorithm.make_env(*x, True), options.speed)
-    )
+
+    def make_filmed_env(settings: Settings, seed: int) -> Camera:
+        return Camera(algorithm.make_env(settings, seed, True), options.speed)
+
+    filming = replace(algorithm, make_env=make_filmed_env)
+    run = replace(subject.run, seed=options.seed or 0)
+    replays: list[Replay] = []
+    first_batch: list[Episode] = []
     with (
-        failures_at(lambda: f"{title}, seed {options.seed}, replay {len(replays) + 1}"),
-        reopened(filmed, replace(run, seed=options.seed), "replay") as (env, policy, settings),
+        failures_at(lambda: f"{subject}, seed {run.seed}, replay {len(replays) + 1}"),
+        reopened(filming, run, "replay") as player,
         torch.no_grad(),
     ):
-        camera, actor = env.env, Actor(policy, env, options.greedy)
+        camera = player.env.env
         assert isinstance(camera, Camera)
+        actor = Actor(player.policy, player.env, options.greedy)
         while len(replays) < options.replays:
-            batch.append(algorithm.play_episode(env, actor))
-            del batch[settings.batch_episodes :]  # the strip draws on the first batch alone
+            episode = algorithm.play_episode(player.env, actor)
+            if len(first_batch) < player.settings.batch_episodes:
+                first_batch.append(episode)
             replays.append(camera.replay())
             camera.film_tiles(options.replays)
-        baseline = none = algorithm.method(REFERENCE)(env.task, settings)
-        try:
-            baseline = trained(algorithm.method(run.method), run.baseline, env.task, settings)
-        except BadInput:
-            say(f"{title}: its baseline does not fit today's code, so its strip shows no b_t.")
-        _, (returns, *_), (values, *_), (weights, *_) = algorithm.batch_loss(
-            policy, baseline, batch, settings
-        )
-    # A method without values has the baseline that its weights imply.
-    values = None if baseline is none else (values if values.any() else returns - weights).numpy()
-    return Show(title, "", replays, returns.numpy(), values, camera.fps, camera.stride)
+        returns, values = returns_and_values(algorithm, subject, player, first_batch)
+    return Show(str(subject), "", replays, returns, values, camera.fps, camera.stride)
 
 
-def encode(shows: list[Show] | Show, _: Callable) -> bytes:
+def returns_and_values(
+    algorithm: Algorithm, subject: Subject, player: Player, batch: list[Episode]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """G_t and b_t of the batch's first episode."""
+    try:
+        baseline = trained_baseline(algorithm, subject.run, player)
+    except BadInput:
+        say(f"{subject}: its baseline does not fit today's code, so its strip shows no b_t.")
+        vanilla = algorithm.method(REFERENCE)(player.env.task, player.settings)
+        estimate = algorithm.batch_loss(player.policy, vanilla, batch, player.settings)
+        return estimate.returns[0].numpy(), None
+    estimate = algorithm.batch_loss(player.policy, baseline, batch, player.settings)
+    returns = estimate.returns[0]
+    values = estimate.values[0]
+    if not values.any():  # a method without values has the baseline that its weights imply
+        values = returns - estimate.advantages[0]
+    return returns.numpy(), values.numpy()
+
+
+def encode(shows: list[Show] | Show, advance: Advance) -> bytes:
     """One policy's own GIF, or the comparison of a list of them."""
     if isinstance(shows, Show):
-        last = shows.replays[0].frames[-1].step
-        return gifs.gif_of(lambda step: panels.solo(shows, step), last, shows.fps)
-    last, stride = max(show.last_step for show in shows), min(show.stride for show in shows)
-    return gifs.gif_of(lambda step: panels.side_by_side(shows, step), last, shows[0].fps, stride)
+        last_step = shows.replays[0].last_step
+        return gifs.gif_of(lambda step: panels.solo(shows, step), last_step, shows.fps)
+    last_step = max(show.last_step for show in shows)
+    stride = min(show.stride for show in shows)
+    return gifs.gif_of(
+        lambda step: panels.side_by_side(shows, step), last_step, shows[0].fps, stride
+    )

@@ -1,1 +1,1 @@
-"""Measure a run: its curves, window variance, the probe, the audit, and statistics."""
+"""Measure a run: its curves, its variance, the audit, and statistics over seeds."""

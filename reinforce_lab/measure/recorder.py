@@ -1,146 +1,206 @@
 """Listen to the training loop, and turn what it did into a run."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
-from typing import Annotated, Any
+from types import TracebackType
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from reinforce_lab.errors import Diverged, RunFailed, failures_at
-from reinforce_lab.measure.memory import BUDGET, bytes_needed
-from reinforce_lab.measure.probe import Probe, probed_batches, rescales
-from reinforce_lab.measure.run import CURVES, REFERENCE, Algorithm, Run, as_arrays
-from reinforce_lab.measure.scene import Scene
+from reinforce_lab.measure.algorithm import REFERENCE, Algorithm, Estimator
+from reinforce_lab.measure.memory import memory_needed
+from reinforce_lab.measure.ratio import probes_of, rescales
+from reinforce_lab.measure.run import CURVES, Run, as_arrays
+from reinforce_lab.measure.scene import SceneFinder
 from reinforce_lab.measure.statistics import improving
-from reinforce_lab.measure.variance import Variance, gradient_of, trainable, window_variances
+from reinforce_lab.measure.step_sample import StepSample
+from reinforce_lab.measure.variance import (
+    WindowVariance,
+    gradient_of,
+    trainable,
+    window_variances,
+)
+from reinforce_lab.plain_values import plain
 from reinforce_lab.play.actor import Actor
-from reinforce_lab.play.environments import wrapper_statistics
 from reinforce_lab.play.episodes import Episode, FlatEnv
 from reinforce_lab.play.randomness import isolated
-from reinforce_lab.settings import SEEDS, check, check_value, plain
+from reinforce_lab.play.wrappers import wrapper_statistics
+from reinforce_lab.settings import SEEDS, check, check_value
+
+if TYPE_CHECKING:
+    from reinforce_with_baseline import Baseline, Estimate, Settings
+
+RESERVED_NAMES = (*CURVES, "method", "seed", "episode")
 
 
 def check_shapes(batch: list[Episode], advantages: list[Tensor]) -> None:
     """Any other shape would broadcast in the loss, and give wrong numbers without an error."""
     for episode, its_advantages in zip(batch, advantages, strict=True):
-        if its_advantages.shape != (steps := len(episode.rewards),):
+        if its_advantages.shape != (episode.steps,):
             raise RunFailed(
                 "the baseline and the advantages must be one number a step: "
-                f"{steps} steps got advantages of shape {list(its_advantages.shape)}"
+                f"{episode.steps} steps got advantages of shape {list(its_advantages.shape)}"
             )
 
 
-def copy_gradient(slot: np.ndarray, weight: Any) -> None:
+def copy_gradient(slot: np.ndarray, weight: Tensor) -> None:
+    assert weight.grad is not None
     slot[...] = weight.grad.numpy()
 
 
 class Recorder:
-    """Use it in a `with` block, which is seeded and reports any failure with its episode."""
+    """Use it in a `with` block, which is seeded and reports any failure with its episode.
 
-    def __init__(self, algorithm: Algorithm, settings: Any, method: str, seed: int) -> None:
+    `train` calls `watch` once, `before_update` and `add` for each batch, and then `finish`.
+    """
+
+    def __init__(self, algorithm: Algorithm, settings: Settings, method: str, seed: int) -> None:
         check(settings)
         check_value("seed", seed, Annotated[int, SEEDS])
         algorithm.check_batch(method, settings)
-        self.algorithm, self.settings = algorithm, settings
-        self.method, self.seed, self.activity = method, int(seed), ""
-        self.curves: dict[str, list[float]] = {name: [] for name in CURVES}
-        self.variances = Variance(settings.window), Variance(settings.window)
-        self.probe, self.without = Probe(probed_batches(settings)), np.empty(0)
-        self.on_finish: Callable[[], object] = lambda: None
+        self.algorithm = algorithm
+        self.settings = settings
+        self.method = method
+        self.baseline_type = algorithm.method(method)
+        self.seed = int(seed)
 
-    def __enter__(self) -> "Recorder":
-        self.stack = ExitStack()
-        self.stack.enter_context(isolated(self.seed))
-        self.stack.enter_context(failures_at(self._place))
+        self.curves: dict[str, list[float]] = {name: [] for name in CURVES}
+        self.batch: list[Episode] = []  # the latest
+        self.variance = WindowVariance(settings.window)
+        self.compares_with_vanilla = settings.probe_episodes > 0 and method != REFERENCE
+        self.variance_without = WindowVariance(settings.window)
+        self.step_sample = StepSample()
+
+    def __enter__(self) -> Recorder:
+        self.clean_up = ExitStack()
+        self.clean_up.enter_context(isolated(self.seed))
+        self.clean_up.enter_context(failures_at(self._place))
         return self
 
-    def __exit__(self, *error: Any) -> None:
-        self.stack.__exit__(*error)
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.clean_up.__exit__(kind, error, traceback)
 
     def _place(self) -> str:
         started = self.env.episodes if hasattr(self, "env") else 0
-        when = self.activity or (f"episode {started}" if started else "before episode 1")
+        when = f"episode {started}" if started else "before episode 1"
         return f"{self.method}, seed {self.seed}, {when}"
 
-    def watch(self, env: FlatEnv, actor: Actor, baseline: nn.Module) -> None:
-        fixed, per_step = bytes_needed(self.settings, env.task)
-        env.room = self.room = (BUDGET - fixed) // per_step
-        self.env, self.actor, self.policy, self.baseline = env, actor, actor.policy, baseline
+    def watch(self, env: FlatEnv, actor: Actor, baseline: Baseline) -> None:
+        self.env = env
+        self.actor = actor
+        self.policy = actor.policy
+        self.baseline = baseline
         self.vanilla = self.algorithm.method(REFERENCE)(env.task, self.settings)
-        self.scene = Scene(env, self.policy, baseline, self.estimator(baseline))
-        self.weights = trainable(self.policy)
-        # Copy the gradient as `backward` delivers it, before anything can clip it.
-        ends = np.cumsum([weight.numel() for weight in self.weights])
-        self.gradient = np.zeros(ends[-1], np.float32)
-        for weight, slot in zip(self.weights, np.split(self.gradient, ends[:-1]), strict=True):
-            hook = partial(copy_gradient, slot.reshape(weight.shape))
-            self.stack.callback(weight.register_post_accumulate_grad_hook(hook).remove)
+        self.scene_finder = SceneFinder(env, self.policy, baseline, self.estimator(baseline))
+        self.steps_that_fit = memory_needed(self.settings, env.task).steps_that_fit
+        env.steps_that_fit = self.steps_that_fit
 
-    def estimator(self, baseline: nn.Module) -> Callable[[list[Episode]], Any]:
-        return lambda batch: self.algorithm.batch_loss(self.policy, baseline, batch, self.settings)
+        # Copy the gradient as `backward` delivers it, before anything can clip it.
+        self.weights = trainable(self.policy)
+        sizes = [weight.numel() for weight in self.weights]
+        self.gradient = np.zeros(sum(sizes), np.float32)
+        slots = np.split(self.gradient, np.cumsum(sizes)[:-1])
+        for weight, slot in zip(self.weights, slots, strict=True):
+            hook = partial(copy_gradient, slot.reshape(weight.shape))
+            handle = weight.register_post_accumulate_grad_hook(hook)
+            self.clean_up.callback(handle.remove)
+
+    def estimator(self, baseline: Baseline) -> Estimator:
+        return self.algorithm.estimator(self.policy, baseline, self.settings)
 
     def before_update(self, batch: list[Episode]) -> None:
         """Take the gradient that `vanilla` would get from this batch."""
-        if self.settings.probe_episodes and self.method != REFERENCE:
-            draws = torch.get_rng_state()  # so that dropout gives the update the same masks
-            self.without = gradient_of(self.estimator(self.vanilla)(batch).loss, self.weights)
-            torch.set_rng_state(draws)
+        if not self.compares_with_vanilla:
+            return
+        with torch.random.fork_rng(devices=[]):  # so that dropout gives the update the same masks
+            loss = self.estimator(self.vanilla)(batch).loss
+            self.variance_without.add(gradient_of(loss, self.weights))
 
-    def add(self, batch: list[Episode], estimate: Any, **own: Any) -> None:
+    def add(self, batch: list[Episode], estimate: Estimate, **own: float | Tensor) -> None:
         """Record an update. Each further keyword is a number of yours, and becomes a curve."""
         check_shapes(batch, estimate.advantages)
-        self.batch, curves, gradient = batch, self.curves, self.gradient.copy()
-        if not math.isfinite(loss := estimate.loss.item()):
+        loss = estimate.loss.item()
+        if not math.isfinite(loss):
             raise Diverged("the loss is not finite")
-        for episode, advantages in zip(batch, estimate.advantages, strict=True):
-            weights = advantages.detach().numpy().astype(float)
-            mean = weights.sum() / len(weights)
-            spread = math.sqrt(np.square(weights - mean).sum() / len(weights))
-            self._append(steps=len(weights), advantage_mean=mean, advantage_std=spread)
-            curves["return"].append(episode.score)
-        variances = {"grad_variance": self.variances[0].add(gradient)}
-        if not math.isfinite(self.variances[0].squares):
+        self.variance.add(self.gradient.copy())
+        if not math.isfinite(self.variance.sum_of_squares):
             raise Diverged("the gradient is not finite")
-        if len(self.without):
-            variances["grad_variance_without"] = self.variances[1].add(self.without)
-            self.probe.add(gradient, self.without, estimate)
-        if curves["loss"]:
-            self._append(**variances)
-        for name, value in own.items():
-            if name in (*CURVES, "method", "seed", "episode"):
-                raise RunFailed(f"every run records {name!r} already, so choose another name")
-            curve = curves.setdefault(name, [])
-            curve += [math.nan] * (len(curves["loss"]) - len(curve))  # where it was left out
-            curve.append(torch.as_tensor(value, dtype=torch.float64).item())
-        self._append(update_episode=len(curves["return"]), loss=loss)
-        self.env.room = self.room
-        self.scene.consider(batch, estimate, len(curves["return"]))
 
-    def _append(self, **values: float) -> None:
-        for name, value in values.items():
-            self.curves[name].append(value)
+        self.batch = batch
+        self._add_episodes(batch, estimate)
+        if self.curves["loss"]:  # a variance needs two updates
+            self.curves["grad_variance"].append(self.variance.value)
+            if self.variance_without.vectors:
+                self.curves["grad_variance_without"].append(self.variance_without.value)
+        for name, value in own.items():
+            self._add_own(name, value)
+        episodes = len(self.curves["return"])
+        self.curves["loss"].append(loss)
+        self.curves["update_episode"].append(episodes)
+        self.scene_finder.consider(batch, estimate, episodes)
+        self.env.steps_that_fit = self.steps_that_fit  # the next batch has the memory to itself
+
+    def _add_episodes(self, batch: list[Episode], estimate: Estimate) -> None:
+        lengths = np.array([episode.steps for episode in batch])
+        starts = lengths.cumsum() - lengths
+        advantages = torch.cat(estimate.advantages).detach().numpy().astype(float)
+        means = np.add.reduceat(advantages, starts) / lengths
+        deviations = advantages - means.repeat(lengths)
+        sds = np.sqrt(np.add.reduceat(deviations**2, starts) / lengths)
+
+        if self.compares_with_vanilla:
+            first = len(self.curves["return"])
+            returns = torch.cat(estimate.returns).numpy()
+            self.step_sample.add(range(first, first + len(batch)), returns, advantages)
+        self.curves["return"] += [episode.score for episode in batch]
+        self.curves["steps"] += lengths.tolist()
+        self.curves["advantage_mean"] += means.tolist()
+        self.curves["advantage_std"] += sds.tolist()
+
+    def _add_own(self, name: str, value: float | Tensor) -> None:
+        if name in RESERVED_NAMES:
+            raise RunFailed(f"every run records {name!r} already, so choose another name")
+        curve = self.curves.setdefault(name, [])
+        updates_without_it = len(self.curves["loss"]) - len(curve)
+        curve += [math.nan] * updates_without_it
+        curve.append(torch.as_tensor(value, dtype=torch.float64).item())
 
     def finish(self) -> Run:
         if not self.curves["loss"]:
             raise RunFailed("no update was recorded")
         self.curves["loss_variance"] = window_variances(self.curves["loss"], self.settings.window)
-        run = Run(self.method, self.seed, plain(self.settings), as_arrays(self.curves))
-        run.policy, run.baseline = dict(self.policy.state_dict()), dict(self.baseline.state_dict())
-        if not all(x.isfinite().all() for x in (*run.policy.values(), *run.baseline.values())):
-            raise Diverged("a weight is not finite")
-        run.note, run.wrappers = self.actor.note, wrapper_statistics(self.env)
-        run.reward_threshold, run.baseline = self.env.task.reward_threshold, deepcopy(run.baseline)
-        run.scene = self.scene.finish(self.settings.gamma)
-        run.rescales = rescales(self.batch, *map(self.estimator, (self.baseline, self.vanilla)))
-        if self.probe.samples:
-            self.probe.report()
-            run.probes = [each | {"rescales": run.rescales} for each in self.probe.results]
-            span = improving(run.curves["return"])
-            run.probe_sample = self.probe.sample(run.curves["steps"], span)
-        self.on_finish()
+        run = Run(
+            method=self.method,
+            seed=self.seed,
+            settings=plain(self.settings),
+            curves=as_arrays(self.curves),
+            policy=deepcopy(dict(self.policy.state_dict())),
+            baseline=deepcopy(dict(self.baseline.state_dict())),
+            note=self.actor.note,
+            reward_threshold=self.env.task.reward_threshold,
+            wrappers=wrapper_statistics(self.env),
+        )
+        for weight in [*run.policy.values(), *run.baseline.values()]:
+            if not weight.isfinite().all():
+                raise Diverged("a weight is not finite")
+
+        run.scene = self.scene_finder.finish(self.settings.gamma)
+        run.rescales = rescales(
+            self.batch, self.estimator(self.baseline), self.estimator(self.vanilla)
+        )
+        if self.variance_without.vectors:
+            run.probes = probes_of(run)
+            run.probe_sample = self.step_sample.of_episodes(improving(run.curves["return"]))
         return run

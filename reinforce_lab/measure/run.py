@@ -1,77 +1,57 @@
-"""What the script hands to this package, and what comes of one training run."""
+"""What comes of one training run."""
 
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NotRequired, TypedDict
 
-import gymnasium as gym
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from reinforce_lab.errors import BadInput
-from reinforce_lab.play.environments import Statistics
-from reinforce_lab.play.episodes import Episode
-from reinforce_lab.play.randomness import import_alike, module_name
+from reinforce_lab.plain_values import Config
+from reinforce_lab.play.wrappers import WrapperStatistics
 
-REFERENCE = "vanilla"  # the method that every other is measured against
-ESTIMATORS = {  # short names for methods that load as a user's do
-    "clock-only": "reinforce_estimators:ClockOnly",
-    "leave-one-out": "reinforce_estimators:LeaveOneOut",
-    "grpo": "reinforce_estimators:GRPO",
-    "standardized": "reinforce_estimators:Standardized",
-    "gae": "reinforce_estimators:GAE",
-}
-
+# A curve has one value for each update, unless it is named in one of these two.
 PER_EPISODE = ("return", "steps", "advantage_mean", "advantage_std")
 FROM_SECOND_UPDATE = ("grad_variance", "grad_variance_without", "loss_variance")
-CURVES = (*PER_EPISODE, "update_episode", "loss", *FROM_SECOND_UPDATE)  # all others are per update
+CURVES = (*PER_EPISODE, "update_episode", "loss", *FROM_SECOND_UPDATE)
+WHOLE_NUMBERS = ("steps", "update_episode")
+
+Weights = dict[str, Tensor]
 
 
-@dataclass(frozen=True)
-class Algorithm:
-    """The parts of the script, which this package never imports."""
+class Probe(TypedDict):
+    """The variance ratio at one moment of a run."""
 
-    settings_type: type
-    methods: Mapping[str, type]
-    make_env: Callable[..., gym.Env]
-    policy_type: type
-    play_episode: Callable[..., Episode]
-    batch_loss: Callable[..., Any]
-    update: Callable[..., Any]
-    train: Callable[..., "Run"]
+    episode: int
+    variance_ratio: float | None  # None where there is no variance without the baseline
+    steps: NotRequired[int]
+    rescales: NotRequired[bool]
 
-    def __post_init__(self) -> None:
-        # A method's module imports the script, and must get the very copy that is running.
-        if self.train.__module__ in ("__main__", "__mp_main__"):
-            sys.modules["reinforce_with_baseline"] = sys.modules[self.train.__module__]
 
-    @property
-    def method_names(self) -> list[str]:
-        return list(dict.fromkeys([*self.methods, *ESTIMATORS]))
+class Scene(TypedDict, total=False):
+    """One episode, as the run's baseline saw it. A run that was read from a CSV has none."""
 
-    def method(self, name: str) -> Any:
-        """The class for one of `method_names`, or for `module:Class`."""
-        if name in self.methods:
-            return self.methods[name]
-        module, _, class_name = ESTIMATORS.get(name, name).rpartition(":")
-        if not module:
-            raise BadInput(
-                f"--methods: unknown method {name!r}; choose from {', '.join(self.method_names)}, "
-                "or name your own as module:Class"
-            )
-        found = getattr(import_alike(module_name(module), f"--methods {name}"), class_name, None)
-        if not (isinstance(found, type) and hasattr(found, "advantages")):
-            raise BadInput(f"--methods {name}: {module} has no Baseline named {class_name!r}")
-        return found
-
-    def check_batch(self, name: str, settings: Any) -> None:
-        if self.method(name).needs_batch and settings.batch_episodes < 2:
-            raise BadInput(
-                f"--methods {name} compares the episodes of a batch, so it needs "
-                "--batch-episodes of at least 2"
-            )
+    episode: int
+    returns: Tensor
+    values: Tensor
+    advantages: Tensor
+    # On CartPole:
+    after: int  # the episode after which the policy and the baseline were frozen
+    angle: Tensor
+    map_states: Tensor  # states that the policy visited,
+    map_values: Tensor  # and the baseline's value of each
+    map_step: int  # at this step
+    # What it takes to roll out the true values, when the figure is drawn:
+    states: Tensor
+    policy: Weights
+    logits: Tensor  # of that policy in `states`, to tell whether today's code still gives them
+    physics: dict[str, float | str]
+    # The true values. Run files of format 3 hold them already.
+    map_truth: Tensor
+    true_steps: Tensor
+    truth: Tensor
 
 
 @dataclass
@@ -80,16 +60,16 @@ class Run:
 
     method: str
     seed: int
-    settings: dict[str, Any]
+    settings: Config
     curves: dict[str, np.ndarray] = field(repr=False)
-    probes: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    probes: list[Probe] = field(default_factory=list, repr=False)
     probe_sample: Tensor = field(default_factory=lambda: torch.empty(0, 2), repr=False)
-    policy: dict[str, Tensor] = field(default_factory=dict, repr=False)
-    baseline: dict[str, Tensor] = field(default_factory=dict, repr=False)
+    policy: Weights = field(default_factory=dict, repr=False)
+    baseline: Weights = field(default_factory=dict, repr=False)
     note: str = ""
     reward_threshold: float | None = None
-    wrappers: Statistics = field(default_factory=list, repr=False)
-    scene: dict[str, Any] = field(default_factory=dict, repr=False)
+    wrappers: WrapperStatistics = field(default_factory=list, repr=False)
+    scene: Scene = field(default_factory=lambda: Scene(), repr=False)
     rescales: bool = False
     code: str = ""  # the digest of the code that trained it, if it was saved
 
@@ -99,11 +79,17 @@ class Run:
 
     def episodes_of(self, name: str) -> np.ndarray:
         """The episode, counted from 1, at which each value of a curve was taken."""
+        count = len(self.curves[name])
         if name in PER_EPISODE:
-            return np.arange(1, len(self.curves[name]) + 1)
-        return self.curves["update_episode"][name in FROM_SECOND_UPDATE :][: len(self.curves[name])]
+            return np.arange(1, count + 1)
+        first = 1 if name in FROM_SECOND_UPDATE else 0  # a variance needs two updates
+        return self.curves["update_episode"][first : first + count]
 
 
-def as_arrays(curves: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    whole, curves = ("steps", "update_episode"), {**dict.fromkeys(CURVES, ()), **curves}
-    return {k: np.asarray(curve, np.int64 if k in whole else float) for k, curve in curves.items()}
+def as_arrays(curves: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+    """Every standard curve is there afterwards, if only as an empty array."""
+    arrays = {}
+    for name in dict.fromkeys([*CURVES, *curves]):
+        dtype = np.int64 if name in WHOLE_NUMBERS else np.float64
+        arrays[name] = np.asarray(curves.get(name, ()), dtype)
+    return arrays

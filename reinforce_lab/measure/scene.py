@@ -1,104 +1,130 @@
 """Keep one moment of a run, to show what its baseline had learned by then."""
 
+from __future__ import annotations
+
 import math
 from collections import deque
-from collections.abc import Callable
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from torch import Tensor, nn
 
+from reinforce_lab.measure.algorithm import Estimator
+from reinforce_lab.measure.run import Scene
+from reinforce_lab.plain_values import plain
 from reinforce_lab.play.cartpole import is_bare_cartpole
 from reinforce_lab.play.episodes import Episode, FlatEnv
+from reinforce_lab.play.randomness import isolated
 
-SERIES = ("returns", "values", "advantages")
+if TYPE_CHECKING:
+    from reinforce_with_baseline import Baseline, Estimate
+
 RECENT_EPISODES = 20
-MAPPED_STATES, MAPPED_STEP = 1200, 20
-TRUE_POINTS, ROLLOUTS = 24, 24  # along the episode, and from each of those
-CONSTANTS = "gravity masspole total_mass length polemass_length force_mag tau kinematics_integrator"
+MAPPED_STATES = 1200
+MAPPED_STEP = 20
+PHYSICS = (
+    "gravity masspole total_mass length polemass_length force_mag tau kinematics_integrator "
+    "x_threshold theta_threshold_radians"
+)
+
+
+class Candidate(NamedTuple):
+    number: int  # of the episode, counted from 1
+    batch: list[Episode]
+    place: int  # in its batch
+
+    @property
+    def episode(self) -> Episode:
+        return self.batch[self.place]
 
 
 def pole_fell(episode: Episode) -> bool:
     """And the cart did not just leave the track. The last state is the one before the end."""
-    angle, spin = episode.states[-1, 2:].tolist()
+    _, _, angle, spin = episode.states[-1].tolist()
     return abs(angle + 0.02 * spin) > math.radians(12)
 
 
-class Scene:
-    """On CartPole, the moment when the last 20 episodes first average a fifth of the step limit,
-    with the longest of them in which the pole fell. On other tasks, the last episode."""
+def how_telling(candidate: Candidate) -> tuple[bool, int]:
+    return pole_fell(candidate.episode), candidate.episode.steps
 
-    def __init__(self, env: FlatEnv, policy: nn.Module, baseline: Any, estimator: Callable) -> None:
-        self.env, self.policy, self.baseline, self.estimator = env, policy, baseline, estimator
-        self.cartpole = env.task.name in ("CartPole-v0", "CartPole-v1") and env.size == 4
-        kept = RECENT_EPISODES if self.cartpole else 1
-        self.recent = deque[tuple[int, list[Episode], int]](maxlen=kept)  # number, batch, index
-        self.taken: dict[str, Any] = {}
 
-    def consider(self, batch: list[Episode], estimate: Any, last_number: int) -> None:
-        if self.taken:
+def scene_of(candidate: Candidate, estimate: Estimate) -> Scene:
+    return Scene(
+        episode=candidate.number,
+        returns=estimate.returns[candidate.place].detach().clone(),
+        values=estimate.values[candidate.place].detach().clone(),
+        advantages=estimate.advantages[candidate.place].detach().clone(),
+    )
+
+
+def logits_of(policy: nn.Module, states: Tensor) -> Tensor:
+    with isolated(0), torch.no_grad():  # a policy may have dropout
+        return policy(states).logits
+
+
+class SceneFinder:
+    """On most tasks, the scene is the last episode.
+
+    On CartPole, we wait until the last 20 episodes first average a fifth of the time limit, as the
+    critic then has the most to tell. The scene is the longest of them in which the pole fell.
+    """
+
+    def __init__(
+        self, env: FlatEnv, policy: nn.Module, baseline: Baseline, estimator: Estimator
+    ) -> None:
+        self.env = env
+        self.policy = policy
+        self.baseline = baseline
+        self.estimator = estimator
+        self.is_cartpole = (
+            env.task.name in ("CartPole-v0", "CartPole-v1") and env.task.state_size == 4
+        )
+        self.recent: deque[Candidate] = deque(maxlen=RECENT_EPISODES if self.is_cartpole else 1)
+        self.scene = Scene()
+
+    def consider(self, batch: list[Episode], estimate: Estimate, last_number: int) -> None:
+        if self.scene:
             return
-        self.estimate, first = estimate, last_number - len(batch) + 1
-        self.recent += [(first + index, batch, index) for index in range(len(batch))]
-        steps = sum(len(its_batch[index].rewards) for _, its_batch, index in self.recent)
-        if self.cartpole and steps >= RECENT_EPISODES * self.env.task.step_limit / 5:
-            self._take(by_rule=True)
+        self.latest_estimate = estimate
+        first_number = last_number - len(batch) + 1
+        for place in range(len(batch)):
+            self.recent.append(Candidate(first_number + place, batch, place))
+        steps = sum(candidate.episode.steps for candidate in self.recent)
+        if self.is_cartpole and steps >= RECENT_EPISODES * self.env.task.step_limit / 5:
+            self.scene = self._cartpole_scene()
+
+    def finish(self, gamma: float) -> Scene:
+        if not self.is_cartpole:
+            return scene_of(self.recent[-1], self.latest_estimate)
+        scene = self.scene or self._cartpole_scene()
+        # Rollouts can give the true values only where edits have left the returns alone.
+        usual_returns = np.cumsum(gamma ** np.arange(len(scene["returns"])))[::-1]
+        if not np.allclose(scene["returns"], usual_returns):
+            scene.pop("policy", None)
+        return scene
 
     @torch.no_grad()
-    def _take(self, by_rule: bool) -> None:
-        episodes = [batch[index] for _, batch, index in self.recent]
-        self.shown = max(episodes, key=lambda each: (pole_fell(each), len(each.rewards)))
-        number, batch, index = next(x for x in self.recent if x[1][x[2]] is self.shown)
-        estimate = self.estimator(batch)  # again, so that the map and the curves show one critic
-        self.taken = {name: getattr(estimate, name)[index].clone() for name in SERIES}
-        self.taken |= {"episode": number, "after": self.recent[-1][0], "by_rule": by_rule}
-        self.taken["angle"] = self.shown.states[:, 2].clone()
-        self.weights = deepcopy(self.policy.state_dict())
-        if list(self.baseline.parameters()):
-            visited = torch.cat([episode.states for episode in episodes])
-            states = visited[:: len(visited) // MAPPED_STATES + 1].clone()
-            step = min(MAPPED_STEP, self.env.task.step_limit - 1)
-            values = self.baseline.value_at(states, step)
-            self.taken |= {"map_states": states, "map_values": values, "map_step": step}
+    def _cartpole_scene(self) -> Scene:
+        shown = max(self.recent, key=how_telling)
+        # Value it again, so that the map and the curves show the same critic.
+        scene = scene_of(shown, self.estimator(shown.batch))
+        scene["after"] = self.recent[-1].number
+        scene["angle"] = shown.episode.states[:, 2].clone()
+        has_network = any(True for _ in self.baseline.parameters())
+        if not has_network:
+            return scene
 
-    def finish(self, gamma: float) -> dict[str, Any]:
-        if not self.cartpole:
-            last = {name: getattr(self.estimate, name)[-1].detach().clone() for name in SERIES}
-            return {"episode": self.recent[-1][0], **last}
-        if not self.taken:
-            self._take(by_rule=False)
-        # Rollouts can give the true values only where wrappers and edits leave the returns alone.
-        count = len(self.shown.rewards)
-        usual = np.allclose(self.taken["returns"], np.cumsum(gamma ** np.arange(count))[::-1])
-        if "map_states" in self.taken and usual and is_bare_cartpole(self.env.env):
-            steps = torch.linspace(0, count - 1, TRUE_POINTS).round().long().unique()
-            mapped, repeated = self.taken["map_states"], steps.repeat(ROLLOUTS)
-            starts = torch.cat([torch.full([len(mapped)], self.taken["map_step"]), repeated])
-            states = torch.cat([mapped, self.shown.states[repeated]])
-            truth = self._returns_from(states, starts, gamma)
-            along = truth[len(mapped) :].view(ROLLOUTS, -1).mean(dim=0)
-            self.taken |= {"map_truth": truth[: len(mapped)], "true_steps": steps, "truth": along}
-        return self.taken
-
-    @torch.no_grad()
-    def _returns_from(self, states: Tensor, steps: Tensor, gamma: float) -> Tensor:
-        """One rollout from each state, as if met at its step, with the policy of that moment."""
-        poles: Any = CartPoleVectorEnv(len(states), max_episode_steps=10**9)
-        present = deepcopy(self.policy.state_dict())
-        poles.reset(seed=0)
-        for name in *CONSTANTS.split(), "x_threshold", "theta_threshold_radians":
-            setattr(poles, name, getattr(self.env.unwrapped, name))
-        self.policy.load_state_dict(self.weights)
-        poles.state = states.double().numpy().T.copy()
-        left = self.env.task.step_limit - steps.numpy()
-        returns, actions, discount = np.zeros(len(states)), np.zeros(len(states), int), 1.0
-        while (alive := left > 0).any() and discount > 1e-3:
-            seen = torch.from_numpy(poles.state.T[alive]).float()
-            actions[alive] = self.policy(seen).sample().numpy()
-            returns, discount = returns + discount * alive, discount * gamma
-            left = np.where(poles.step(actions)[2], 0, left - 1)
-        self.policy.load_state_dict(present)
-        return torch.from_numpy(returns).float()
+        visited = torch.cat([candidate.episode.states for candidate in self.recent])
+        stride = len(visited) // MAPPED_STATES + 1
+        scene["map_states"] = visited[::stride].clone()
+        scene["map_step"] = min(MAPPED_STEP, self.env.task.step_limit - 1)
+        scene["map_values"] = self.baseline.value_at(scene["map_states"], scene["map_step"])
+        if is_bare_cartpole(self.env.env):
+            cartpole = self.env.unwrapped
+            scene["physics"] = {name: plain(getattr(cartpole, name)) for name in PHYSICS.split()}
+            scene["states"] = shown.episode.states
+            scene["policy"] = deepcopy(dict(self.policy.state_dict()))
+            scene["logits"] = logits_of(self.policy, shown.episode.states)
+        return scene

@@ -1,6 +1,6 @@
 """Statistics of curves and of seeds, as pure functions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import TypedDict
 
 import numpy as np
@@ -8,10 +8,13 @@ from scipy.special import stdtrit
 
 SOLVED_OVER = 100  # episodes, by Gymnasium's convention
 FINAL_EPISODES = 50
+RISE_OVER = 20  # episodes in the moving average that tells when a policy improves
 ROUNDING = 1e-9  # a variance that is this much smaller than another is mere rounding
 
 
-class Estimate(TypedDict):
+class SeedStatistics(TypedDict):
+    """One quantity over the seeds. `low` and `high` are the interval of its mean."""
+
     mean: float | None
     low: float | None
     high: float | None
@@ -19,22 +22,29 @@ class Estimate(TypedDict):
     per_seed: list[float | None]
 
 
-def estimate(per_seed: Sequence[float | None], positive: bool = False) -> Estimate:
+def across_seeds(values: Iterable[float | None], positive: bool = False) -> SeedStatistics:
     """With the 95% Student-t interval of the mean. Seeds without a value are left out.
 
     For a `positive` quantity it is the interval of the mean's logarithm, by the delta method.
     """
-    per_seed = [None if value is None or np.isnan(value) else float(value) for value in per_seed]
-    values = np.array([value for value in per_seed if value is not None], float)
-    result = Estimate(mean=None, low=None, high=None, median=None, per_seed=per_seed)
-    if len(values) > 0:
-        result["mean"], result["median"] = float(values.mean()), float(np.median(values))
-    if len(values) > 1:
-        half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
-        low, high = (mean := values.mean()) - half, mean + half
-        if positive and mean > 0:
-            low, high = mean * np.exp([-half / mean, half / mean])
-        result["low"], result["high"] = float(low), float(high)
+    per_seed = [None if value is None or np.isnan(value) else float(value) for value in values]
+    known = np.array([value for value in per_seed if value is not None])
+    result = SeedStatistics(mean=None, low=None, high=None, median=None, per_seed=per_seed)
+    if len(known) == 0:
+        return result
+    mean = float(known.mean())
+    result["mean"] = mean
+    result["median"] = float(np.median(known))
+    if len(known) == 1:
+        return result
+
+    half_width = stdtrit(len(known) - 1, 0.975) * known.std(ddof=1) / np.sqrt(len(known))
+    if positive and mean > 0:
+        result["low"] = float(mean * np.exp(-half_width / mean))
+        result["high"] = float(mean * np.exp(half_width / mean))
+    else:
+        result["low"] = float(mean - half_width)
+        result["high"] = float(mean + half_width)
     return result
 
 
@@ -57,22 +67,42 @@ def drawdown(returns: np.ndarray, window: int) -> float:
 def improving(returns: np.ndarray) -> slice:
     """The episodes in which the mean of the last 20 first climbs from 10% to 90% of its whole rise.
 
-    All of them, where it never rises.
+    Where it never rises, that is all of them.
     """
-    average = moving_average(returns, 20)[19:]
-    if not len(average) or (rise := average.max() - average[0]) <= ROUNDING * abs(average[0]):
-        return slice(0, len(returns))
-    start, end = (int(np.argmax(average >= average[0] + share * rise)) for share in (0.1, 0.9))
-    return slice(start + 19, end + 20)
+    every_episode = slice(0, len(returns))
+    if len(returns) < RISE_OVER:
+        return every_episode
+    average = moving_average(returns, RISE_OVER)[RISE_OVER - 1 :]
+    rise = average.max() - average[0]
+    if rise <= ROUNDING * abs(average[0]):
+        return every_episode
+
+    def first_episode_past(share: float) -> int:
+        has_passed = average >= average[0] + share * rise
+        return int(has_passed.argmax()) + RISE_OVER - 1
+
+    return slice(first_episode_past(0.1), first_episode_past(0.9) + 1)
 
 
 def first_reaching(returns: np.ndarray, level: float | None, window: int) -> int | None:
     """The first episode, counted from 1, that ends a full window with at least this mean."""
-    reached = np.flatnonzero(moving_average(returns, window)[window - 1 :] >= np.float64(level))
+    if level is None:
+        return None
+    full_windows = moving_average(returns, window)[window - 1 :]
+    reached = np.flatnonzero(full_windows >= level)
     return int(reached[0]) + window if len(reached) else None
 
 
-def final_return(returns: np.ndarray, steps: np.ndarray, budget: float = np.inf) -> float:
-    """The mean of the last 50 episodes that ended within a budget of steps, or of the first."""
-    ended = max(int(np.searchsorted(np.cumsum(steps), budget, side="right")), 1)
-    return float(returns[:ended][-FINAL_EPISODES:].mean())
+def final_return(returns: np.ndarray) -> float:
+    """The mean of the last 50 episodes, or of all if there are fewer."""
+    return float(returns[-FINAL_EPISODES:].mean())
+
+
+def episodes_within(steps: np.ndarray, budget: int) -> int:
+    """How many episodes ended within a budget of steps. The first one always counts."""
+    return max(int(np.searchsorted(steps.cumsum(), budget, side="right")), 1)
+
+
+def is_flat(returns: np.ndarray) -> bool:
+    """Whether every episode had the same return."""
+    return len(returns) > 1 and bool(np.ptp(returns) <= 1e-12 * np.abs(returns).max())

@@ -1,4 +1,4 @@
-"""Variance, as the trace of the sample covariance (ddof 1) of vectors."""
+"""The variance of vectors, which is the trace of their sample covariance (ddof 1)."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -15,16 +15,25 @@ def trainable(policy: nn.Module) -> list[nn.Parameter]:
 
 
 def gradient_of(loss: Tensor, weights: list[nn.Parameter]) -> np.ndarray:
-    """As one vector. It leaves `.grad` alone, and the graph for other losses of the batch."""
+    """As one vector. This leaves `.grad` alone, and keeps the graph for other losses."""
     parts = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
     return np.concatenate([part.numpy() for part in parts], axis=None)
 
 
-# Compiled for one pass in float64. BLAS would round differently with the number of threads.
+def variance_from_sums(count: int, sum_of_squares: float, square_of_sum: float) -> float:
+    """Σ‖g − mean‖² / (n − 1), from Σ‖g‖² and ‖Σg‖². What is mere rounding counts as zero."""
+    deviations = sum_of_squares - square_of_sum / count
+    if deviations <= 1e-12 * sum_of_squares or count < 2:
+        return 0.0
+    return deviations / (count - 1)
+
+
+# This is compiled to take one pass in float64. BLAS would round differently with its threads.
 @compiled
 def accumulate(total: np.ndarray, vector: np.ndarray, sign: float) -> tuple[float, float]:
     """Add sign * vector to total. Returns the squared norms of the vector and the new total."""
-    vector_square = total_square = 0.0
+    vector_square = 0.0
+    total_square = 0.0
     for index in range(len(total)):
         value = np.float64(vector[index])
         total[index] += sign * value
@@ -33,41 +42,51 @@ def accumulate(total: np.ndarray, vector: np.ndarray, sign: float) -> tuple[floa
     return vector_square, total_square
 
 
-class Variance:
-    """Of float32 vectors, from float64 running sums. Given a window, of the latest ones only."""
+class WindowVariance:
+    """The variance of the latest float32 vectors, from running sums in float64."""
 
-    def __init__(self, window: int = 0) -> None:
-        self.window, self.count, self.recent = window, 0, deque[np.ndarray]()
-        self.squares = self.peak_squares = self.total_square = 0.0
+    def __init__(self, window: int) -> None:
+        self.window = window
+        self.vectors: deque[np.ndarray] = deque()
+        self._start_sums(size=0)
 
-    def add(self, vector: np.ndarray) -> float:
-        """Take in a vector, which must not change later. Returns the variance."""
-        if not self.count:
-            self.total = np.zeros(len(vector))
-        self._count_in(vector, 1)
-        self.recent += [vector] if self.window else []
-        if len(self.recent) > self.window:
-            self._count_in(self.recent.popleft(), -1)
+    @property
+    def value(self) -> float:
+        return variance_from_sums(len(self.vectors), self.sum_of_squares, self.square_of_sum)
+
+    def add(self, vector: np.ndarray) -> None:
+        """Take in a vector, which must not change later."""
+        if not self.vectors:
+            self._start_sums(len(vector))
+        self.vectors.append(vector)
+        self._count_in(vector, +1.0)
+        if len(self.vectors) > self.window:
+            self._count_in(self.vectors.popleft(), -1.0)
+
         # Gradients shrink by many orders when a policy turns deterministic. The rounding errors
         # that large ones left in the sums would then drown the rest, so start the sums afresh.
-        if self.squares < 1e-6 * self.peak_squares:
-            self.total[:] = self.squares = self.peak_squares = self.count = 0
-            for kept in self.recent:
-                self._count_in(kept, 1)
-        deviations = self.squares - self.total_square / self.count
-        return deviations / (self.count - 1) if deviations > 1e-12 * self.squares else 0.0
+        if self.sum_of_squares < 1e-6 * self.largest_sum_of_squares:
+            self._start_sums(len(vector))
+            for kept in self.vectors:
+                self._count_in(kept, +1.0)
 
-    def _count_in(self, vector: np.ndarray, sign: int) -> None:
-        square, self.total_square = accumulate(self.total, vector, float(sign))
-        self.count, self.squares = self.count + sign, self.squares + sign * square
-        self.peak_squares = max(self.peak_squares, self.squares)
+    def _start_sums(self, size: int) -> None:
+        self.sum = np.zeros(size)
+        self.square_of_sum = 0.0
+        self.sum_of_squares = 0.0
+        self.largest_sum_of_squares = 0.0
+
+    def _count_in(self, vector: np.ndarray, sign: float) -> None:
+        square, self.square_of_sum = accumulate(self.sum, vector, sign)
+        self.sum_of_squares += sign * square
+        self.largest_sum_of_squares = max(self.largest_sum_of_squares, self.sum_of_squares)
 
 
 def window_variances(numbers: Iterable[float], window: int) -> list[float]:
     """From the second number on."""
-    variance = Variance(window)
-    return [variance.add(np.array([number], np.float32)) for number in numbers][1:]
-
-
-def variance_of(vectors: Iterable[np.ndarray]) -> float:
-    return list(map(Variance().add, vectors))[-1]
+    variance = WindowVariance(window)
+    values = []
+    for number in numbers:
+        variance.add(np.array([number], np.float32))
+        values.append(variance.value)
+    return values[1:]

@@ -1,76 +1,60 @@
-"""From an audit's gradients to intervals, and from those to a verdict. docs/method.md explains.
+"""From an audit's findings to a verdict on each method. docs/method.md explains the terms.
 
-g is the expectation of the reference's gradient, and m that of a method's. All that is kept of
-them is the dot products between their means over independent blocks of episodes.
+g is the expectation of the reference's gradient, and m is that of a method's.
 """
 
 import math
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from typing import Any, NamedTuple
+from typing import TypedDict
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
-from reinforce_lab.measure.statistics import ROUNDING, Estimate, estimate
+from reinforce_lab.measure.bounds import (
+    Bounded,
+    expected_product,
+    expected_product_without_each_block,
+    jackknife,
+    length,
+)
+from reinforce_lab.measure.statistics import ROUNDING, SeedStatistics, across_seeds
+from reinforce_lab.measure.tally import Finding
 
-TAIL = 0.01  # on each side of an interval, so that all the ways to a false alarm stay below 5%
 MATTERS = 0.25  # a bias or a tilt of this size must not go unseen
 
 
-class Finding(NamedTuple):
-    """One method on one seed."""
+class Judgement(TypedDict):
+    """A method's entry in audit.json."""
 
-    gg: np.ndarray  # [blocks, blocks]
-    mg: np.ndarray
-    mm: np.ndarray
-    variance: float  # of one episode's gradient
-
-
-def without_noise(pairs: np.ndarray) -> np.ndarray:
-    """The mean product of different blocks; and then the same with each block left out.
-
-    A block's product with itself would add its squared noise, which swamps the rest.
-    """
-    count, cross = len(pairs), pairs - np.diag(np.diag(pairs))
-    left_out = (cross.sum() - 2 * cross.sum(axis=1)) / ((count - 1) * (count - 2))
-    return np.append(cross.sum() / (count * (count - 1)), left_out)
-
-
-def length(pairs: np.ndarray) -> tuple[float, float, float]:
-    """The length of the blocks' expectation, and its lower and upper bound."""
-    count, square, z = len(pairs), without_noise(pairs)[0], ndtri(1 - TAIL)
-    centring = (np.eye(count) - 1 / count) * stdtrit(count - 1, 1 - TAIL) / z
-    scatter = centring @ pairs @ centring / (count * (count - 1))
-    # With random signs, the blocks' deviations add up to what their mean's error might be.
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (4000, count))
-    errors = (signs @ scatter * signs).sum(axis=1)
-    least, most = np.quantile(errors, [TAIL, 1 - TAIL])
-    along = z * root(np.linalg.eigvalsh(scatter)[-1])  # the most error in any one direction
-    low = root(along**2 + square + errors.mean() - most) - along
-    high = root(along**2 + square + errors.mean() - least) + along
-    seen = root(pairs.mean())  # in few dimensions, the triangle inequality gives closer bounds
-    return root(square), max(low, seen - root(most), 0), min(high, seen + root(most))
-
-
-def root(square: float) -> float:
-    return math.sqrt(max(square, 0))
+    scale: SeedStatistics
+    tilt: SeedStatistics
+    noise: SeedStatistics
+    unseen: SeedStatistics
+    verdict: str
+    episodes_to_settle: int | None
 
 
 def has_signal(finding: Finding) -> bool:
-    return length(finding.gg)[1] > 0
+    """Whether g can be told from zero."""
+    return length(finding.gg).low > 0
 
 
-def noise(findings: Sequence[Finding]) -> Estimate:
-    """Where the gradient is lost in it, a seed counts with the least that it could be."""
-    values: list[float | None] = []
-    for each in findings:
-        size, low, high = length(each.mm)
-        measurable = each.mm.trace() > ROUNDING * each.gg.trace() or (low > 0 and has_signal(each))
-        values.append(each.variance / (size if low else high) ** 2 if measurable else None)
-    result = estimate(values, positive=True)
-    if len(findings) == 1 and measurable:
-        result["low"], result["high"] = (each.variance / x**2 if x else None for x in (high, low))
+def noise_of(finding: Finding) -> float | None:
+    """Variance ÷ ‖m‖². Where m is lost in the noise, this is the least that it could be."""
+    size = length(finding.mm)
+    is_only_rounding = finding.mm.trace() <= ROUNDING * finding.gg.trace()
+    if is_only_rounding and not (size.low > 0 and has_signal(finding)):
+        return None
+    return finding.variance / (size.value if size.low > 0 else size.high) ** 2
+
+
+def noise(findings: Sequence[Finding]) -> SeedStatistics:
+    result = across_seeds(map(noise_of, findings), positive=True)
+    if len(findings) == 1 and result["mean"] is not None:
+        (finding,) = findings
+        size = length(finding.mm)
+        result["low"] = finding.variance / size.high**2
+        result["high"] = finding.variance / size.low**2 if size.low > 0 else None
     return result
 
 
@@ -79,51 +63,86 @@ def outward(value: float, rounding: str) -> float:
     return float(Context(3, rounding).plus(Decimal(f"{value:.5g}")))
 
 
+def scale_of(finding: Finding) -> float:
+    return expected_product(finding.mg) / expected_product(finding.gg)
+
+
 @np.errstate(all="ignore")
-def scale_and_tilt(findings: Sequence[Finding]) -> tuple[list[float], list[float]]:
-    """Each as its mean over these seeds' policies, and the bounds that their episodes allow."""
-    scales = [without_noise(each.mg) / without_noise(each.gg) for each in findings]
-    mean = np.mean(scales, axis=0)  # of all the blocks, and then of all but one: a jackknife
-    count = len(mean) - 1
-    half = stdtrit(count - 1, 1 - TAIL) * mean[1:].std() * math.sqrt(count - 1)
-    residuals = whole = np.zeros((count, count))
-    for (gg, mg, mm, _), (scale, *_) in zip(findings, scales, strict=True):
-        residuals = residuals + (mm - 2 * scale * mg + scale**2 * gg) / (mm.mean() or 1)
-        whole = whole + mm / (mm.mean() or 1)
-    (size, least, most), sideways = length(whole), np.array(length(residuals))
-    tilt, low, high = np.nan_to_num(sideways / [size, most, least]).clip(0, 1).round(4).tolist()
-    bounds = outward(mean[0] - half, ROUND_FLOOR), outward(mean[0] + half, ROUND_CEILING)
-    return [mean[0], *bounds], [tilt, math.floor(100 * low) / 100, math.ceil(100 * high) / 100]
+def scale(findings: Sequence[Finding]) -> Bounded:
+    """m·g / ‖g‖², as the mean over these seeds' policies."""
+    mean = float(np.mean([scale_of(finding) for finding in findings]))
+    without_each_block = [
+        expected_product_without_each_block(finding.mg)
+        / expected_product_without_each_block(finding.gg)
+        for finding in findings
+    ]
+    bounds = jackknife(mean, np.mean(without_each_block, axis=0))
+    return Bounded(mean, outward(bounds.low, ROUND_FLOOR), outward(bounds.high, ROUND_CEILING))
+
+
+def tilt(findings: Sequence[Finding]) -> Bounded:
+    """‖m − scale·g‖ / ‖m‖, over these seeds' policies. Each seed counts alike."""
+    sideways_pairs = np.zeros_like(findings[0].gg)
+    whole_pairs = np.zeros_like(findings[0].gg)
+    for finding in findings:
+        along = scale_of(finding)
+        unit = finding.mm.mean() or 1
+        sideways_pairs += (finding.mm - 2 * along * finding.mg + along**2 * finding.gg) / unit
+        whole_pairs += finding.mm / unit
+    sideways = length(sideways_pairs)
+    whole = length(whole_pairs)
+
+    def sine(opposite: float, hypotenuse: float) -> float:
+        return round(min(opposite / hypotenuse, 1), 4) if hypotenuse else float(opposite > 0)
+
+    low = math.floor(100 * sine(sideways.low, whole.high)) / 100
+    high = math.ceil(100 * sine(sideways.high, whole.low)) / 100
+    return Bounded(sine(sideways.value, whole.value), low, high)
 
 
 def unseen(finding: Finding) -> float:
-    """‖m − g‖ / ‖g‖ is at most this."""
-    return length(finding.mm - 2 * finding.mg + finding.gg)[2] / length(finding.gg)[0]
+    """An upper bound on ‖m − g‖ / ‖g‖."""
+    bias = length(finding.mm - 2 * finding.mg + finding.gg)
+    return bias.high / length(finding.gg).value
 
 
-def judge(findings: Sequence[Finding], episodes: int) -> dict[str, Any]:
-    """A method's entry in audit.json. Its verdict follows from the bounds beside it."""
-    clear = [each if has_signal(each) else None for each in findings]
-    entry: dict[str, Any] = {
-        "scale": estimate([each and scale_and_tilt([each])[0][0] for each in clear]),
-        "tilt": estimate([each and scale_and_tilt([each])[1][0] for each in clear]),
-        "noise": noise(findings),
-        "unseen": estimate([each and unseen(each) for each in clear], positive=True),
-    }
-    if not any(clear):
-        return entry | {"verdict": "no signal", "episodes_to_settle": None}
-    scale, tilt = scale_and_tilt([each for each in clear if each])
-    for key, values in ("scale", scale), ("tilt", tilt):
-        entry[key] |= zip(("mean", "low", "high"), map(float, values), strict=True)
-    rescaled = not scale[1] <= 1 <= scale[2]
-    off_by = 0 if rescaled else max(entry["unseen"]["mean"], scale[2] - 1, 1 - scale[1])
-    doubt = max(tilt[2], off_by)
-    if tilt[1] > 0 or scale[2] <= 0:
-        verdict = "biased"
+def set_interval(statistics: SeedStatistics, interval: Bounded) -> None:
+    """The audit's intervals come from the episodes, and not from the spread between seeds."""
+    statistics["mean"] = interval.value
+    statistics["low"] = interval.low
+    statistics["high"] = interval.high
+
+
+def judge(findings: Sequence[Finding], episodes: int) -> Judgement:
+    """The verdict follows from the bounds beside it."""
+    per_seed = [finding if has_signal(finding) else None for finding in findings]
+    clear = [finding for finding in per_seed if finding]
+    judgement = Judgement(
+        scale=across_seeds(scale_of(each) if each else None for each in per_seed),
+        tilt=across_seeds(tilt([each]).value if each else None for each in per_seed),
+        noise=noise(findings),
+        unseen=across_seeds([unseen(each) if each else None for each in per_seed], positive=True),
+        verdict="no signal",
+        episodes_to_settle=None,
+    )
+    if not clear:
+        return judgement
+
+    its_scale = scale(clear)
+    its_tilt = tilt(clear)
+    set_interval(judgement["scale"], its_scale)
+    set_interval(judgement["tilt"], its_tilt)
+    is_rescaled = not its_scale.low <= 1 <= its_scale.high
+    doubt = its_tilt.high
+    if not is_rescaled:
+        doubt = max(doubt, judgement["unseen"]["mean"] or 0, its_scale.high - 1, 1 - its_scale.low)
+
+    if its_tilt.low > 0 or its_scale.high <= 0:
+        judgement["verdict"] = "biased"
     elif doubt >= MATTERS:
-        verdict = "inconclusive"
+        judgement["verdict"] = "inconclusive"
+        enough = 2 * episodes * (doubt / MATTERS) ** 2  # the bounds shrink as 1 / √N
+        judgement["episodes_to_settle"] = int(float(f"{enough:.2g}"))
     else:
-        verdict = "rescaled" if rescaled else "no bias found"
-    enough = int(float(f"{2 * episodes * (doubt / MATTERS) ** 2:.2g}"))  # bounds shrink as 1 / √N
-    to_settle = enough if verdict == "inconclusive" else None
-    return entry | {"verdict": verdict, "episodes_to_settle": to_settle}
+        judgement["verdict"] = "rescaled" if is_rescaled else "no bias found"
+    return judgement

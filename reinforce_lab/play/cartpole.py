@@ -2,83 +2,107 @@
 
 import inspect
 import math
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from reinforce_lab.play.environments import ReturnRecorder, layers
+from reinforce_lab.play.wrappers import ReturnRecorder, wrappers_of
 
-SOURCE = inspect.getfile(CartPoleEnv)
+GYMNASIUMS_FILE = inspect.getfile(CartPoleEnv)
 FLOAT32 = np.dtype(np.float32)
+HARMLESS_WRAPPERS = (ReturnRecorder, TimeLimit, OrderEnforcing, PassiveEnvChecker)
 
 
 def is_bare_cartpole(env: gym.Env) -> bool:
-    """With no wrapper that could change what it shows or pays."""
-    *wrappers, core = map(type, layers(env))
-    harmless = {ReturnRecorder, TimeLimit, OrderEnforcing, PassiveEnvChecker}
-    return core in (CartPoleEnv, QuickCartPole) and harmless.issuperset(wrappers)
+    """Whether this is CartPole with no wrapper that could change what it shows or pays."""
+    if type(env.unwrapped) not in (CartPoleEnv, QuickCartPole):
+        return False
+    return all(type(wrapper) in HARMLESS_WRAPPERS for wrapper in wrappers_of(env))
+
+
+def step_is_patched() -> bool:
+    code = getattr(CartPoleEnv.step, "__code__", None)
+    return code is None or code.co_filename != GYMNASIUMS_FILE
 
 
 class QuickCartPole(CartPoleEnv):
-    """Takes the ordinary steps, and leaves those that end an episode to Gymnasium.
+    """Takes the ordinary steps itself, and leaves those that end an episode to Gymnasium.
 
-    Gymnasium also takes each episode's first step. If its result differs, it takes all of them.
+    Gymnasium also takes each episode's first step, as a check. If its result differs from ours,
+    it takes the whole episode.
     """
 
-    checked = quick = False
-    _state: Any
+    checked = False  # in this episode
+    quick = False  # the check has passed
+    _state: tuple[float, ...] | np.ndarray | None
 
     @staticmethod
-    def take_over(env: Any) -> None:
-        """In place, so that it lies beneath all wrappers and keeps any constants that were set."""
-        env._state, env.__class__ = vars(env).pop("state"), QuickCartPole
-        env.__dict__ = dict(vars(env))  # Python finds attributes sooner in a fresh dict
+    def take_over(env: CartPoleEnv) -> None:
+        """Change its class in place, so that it keeps its wrappers and its constants."""
+        attributes = dict(vars(env))
+        attributes["_state"] = attributes.pop("state")
+        env.__class__ = QuickCartPole
+        env.__dict__ = attributes  # Python finds attributes faster in a fresh dict
 
     @property  # type: ignore[override]
-    def state(self) -> Any:
-        """An array as in Gymnasium, but made only when somebody looks."""
-        if type(self._state) is tuple:
+    def state(self) -> np.ndarray | None:
+        """An array as in Gymnasium, but it is made only when somebody looks."""
+        if isinstance(self._state, tuple):
             self._state = np.array(self._state)
         return self._state
 
     @state.setter
-    def state(self, state: Any) -> None:
+    def state(self, state: np.ndarray | None) -> None:
         self._state = state
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
-        self.checked = self.quick = False
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
+        self.checked = False
+        self.quick = False
         return super().reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> tuple:
+    def step(self, action: int | np.ndarray) -> tuple:
+        if not self.checked:
+            return self._first_step(action)
         if not self.quick or action not in (0, 1):
-            return super().step(int(action)) if self.checked else self._first_step(action)
-        state: Any = self._state if type(self._state) is tuple else map(float, self._state)
-        position, velocity, angle, spin = state
-        # One Euler step of the equations of Barto, Sutton and Anderson (1983).
+            return super().step(int(action))
+        if type(self._state) is not tuple:
+            self._state = tuple(np.asarray(self._state, float).tolist())
+        position, velocity, angle, spin = self._state
+
+        # The equations of motion of Barto, Sutton and Anderson (1983).
         force = self.force_mag if action == 1 else -self.force_mag
-        sin, cos, mass, dt = math.sin(angle), math.cos(angle), self.total_mass, self.tau
+        sin = math.sin(angle)
+        cos = math.cos(angle)
+        mass = self.total_mass
         push = (force + self.polemass_length * (spin * spin) * sin) / mass
         inertia = self.length * (4 / 3 - self.masspole * (cos * cos) / mass)
         spin_rate = (self.gravity * sin - cos * push) / inertia
         acceleration = push - self.polemass_length * spin_rate * cos / mass
-        position, angle = position + dt * velocity, angle + dt * spin
+
+        # One step of Euler's method.
+        dt = self.tau
+        position += dt * velocity
+        velocity += dt * acceleration
+        angle += dt * spin
+        spin += dt * spin_rate
         if abs(position) > self.x_threshold or abs(angle) > self.theta_threshold_radians:
             return super().step(int(action))
-        self._state = state = position, velocity + dt * acceleration, angle, spin + dt * spin_rate
-        return np.array(state, FLOAT32), 1.0, False, False, {}
+        self._state = (position, velocity, angle, spin)
+        return np.array(self._state, FLOAT32), 1.0, False, False, {}
 
-    def _first_step(self, action: Any) -> tuple:
-        before, self.checked, self.quick = self._state, True, True
-        # A patched step may act only rarely, so no check of one step could vouch for it.
-        if getattr(getattr(CartPoleEnv.step, "__code__", None), "co_filename", "") != SOURCE:
-            self.quick = False
+    def _first_step(self, action: int | np.ndarray) -> tuple:
+        self.checked = True
+        # A patched step may act only rarely, so no check of a single step could vouch for it.
+        if step_is_patched() or self.render_mode == "human":
             return super().step(int(action))
-        ours = QuickCartPole.step(self, action)
-        self._state, self.steps_beyond_terminated = before, None
-        theirs = super().step(int(action))
-        agrees = ours[1:] == theirs[1:] and np.abs(ours[0] - theirs[0]).max() < 1e-6
-        self.quick = agrees and self.render_mode != "human"
-        return theirs
+
+        before = self._state
+        self.quick = True
+        our_state, *our_outcome = QuickCartPole.step(self, action)
+        self._state = before
+        self.steps_beyond_terminated = None
+        their_state, *their_outcome = super().step(int(action))
+        self.quick = our_outcome == their_outcome and np.abs(our_state - their_state).max() < 1e-6
+        return their_state, *their_outcome

@@ -1,6 +1,7 @@
 """What numba compiles: a small network for one state, and the draw of an action.
 
-Nothing here is trusted: actor.py compares the results with torch's.
+A network is a table with one row for each layer (its kind, its number of outputs, and where its
+numbers start), and one array that holds the numbers of all the layers.
 """
 
 import math
@@ -11,13 +12,16 @@ import numpy as np
 from numba import njit
 from numpy import ndarray
 
-NARROW = 16  # outputs
-REACH = 2.0  # of an action's mean, in half-widths of its box
+NARROW = 16  # a linear layer with fewer outputs than this keeps its weights output by output
+REACH = 2.0  # how far an action's mean may go, in half-widths of its box
 
-# A network is a table with one row a layer (kind, outputs, start of its numbers), and one array
-# that holds the numbers of all its layers. `scaling` has the states' mean, 1 / sd and bound.
 LINEAR, INTO_BOX, LAYER_NORM, RELU, LEAKY_RELU, ELU, TANH, SIGMOID, SILU, GELU = range(10)
-ZERO, HALF, ONE, TWO = map(np.float32, (0, 0.5, 1, 2))  # Python's floats would widen the sums
+
+# Python's own floats would widen every sum to float64.
+ZERO = np.float32(0)
+HALF = np.float32(0.5)
+ONE = np.float32(1)
+TWO = np.float32(2)
 
 
 def compiled(function: Callable) -> Any:
@@ -30,86 +34,133 @@ def compiled(function: Callable) -> Any:
 
 
 @compiled
-def linear(numbers: ndarray, x: ndarray, y: ndarray) -> None:
-    """The biases come first, and then the weights: by output where the layer is narrow."""
-    size, weights = len(y), numbers[len(y) :]
-    if size < NARROW:
-        for row in range(size):
-            total, its_weights = numbers[row], weights[row * len(x) :]
-            for column in range(len(x)):
-                total += its_weights[column] * x[column]
-            y[row] = total
-        return
-    # Otherwise they lie by input, so that the many inputs which are zero cost nothing.
-    live, count = np.empty(len(x), np.uint32), 0
+def narrow_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray) -> None:
+    """y = Wx + b, with the weights stored output by output."""
+    for row in range(len(y)):
+        total = biases[row]
+        its_weights = weights[row * len(x) :]
+        for column in range(len(x)):
+            total += its_weights[column] * x[column]
+        y[row] = total
+
+
+@compiled
+def wide_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray) -> None:
+    """y = Wx + b, with the weights stored input by input, so that a zero input costs nothing."""
+    size = len(y)
+    nonzero = np.empty(len(x), np.uint32)
+    count = 0
     for column in range(len(x)):
-        live[count] = column
-        count += x[column] != 0
+        nonzero[count] = column
+        count += int(x[column] != 0)  # an `if` would be mispredicted half of the time
     for row in range(size):
-        y[row] = numbers[row]
-    for at in range(0, count, 4):  # four inputs at a time; past the end, they count as zero
-        a, b = live[at], live[min(at + 1, count - 1)]
-        c, d = live[min(at + 2, count - 1)], live[min(at + 3, count - 1)]
-        xa, xb, xc, xd = x[a], x[b] * (b > a), x[c] * (c > b), x[d] * (d > c)
-        wa, wb = weights[a * size :], weights[b * size :]
-        wc, wd = weights[c * size :], weights[d * size :]
+        y[row] = biases[row]
+
+    # Taking four inputs at a time saves three of every four passes over y.
+    for first in range(0, count, 4):
+        a = nonzero[first]
+        b = nonzero[min(first + 1, count - 1)]
+        c = nonzero[min(first + 2, count - 1)]
+        d = nonzero[min(first + 3, count - 1)]
+        xa = x[a]
+        xb = x[b] if b > a else ZERO  # past the last input, the others count as zero
+        xc = x[c] if c > b else ZERO
+        xd = x[d] if d > c else ZERO
+        wa = weights[a * size :]
+        wb = weights[b * size :]
+        wc = weights[c * size :]
+        wd = weights[d * size :]
         for row in range(size):
             y[row] += xa * wa[row] + xb * wb[row] + xc * wc[row] + xd * wd[row]
 
 
 @compiled
-def elementwise(kind: int, numbers: ndarray, x: ndarray) -> None:
+def layer_norm(numbers: ndarray, x: ndarray) -> None:
     size = len(x)
-    first, second, third = numbers, numbers[size:], numbers[2 * size :]
-    if kind == RELU:  # in a loop of its own, which vectorises
-        for i in range(size):
+    gains = numbers
+    biases = numbers[size:]
+    epsilon = numbers[2 * size]
+    mean = x.mean()
+    inverse_sd = 1 / math.sqrt(x.var() + epsilon)
+    for i in range(size):
+        x[i] = (x[i] - mean) * inverse_sd * gains[i] + biases[i]
+
+
+@compiled
+def into_box(numbers: ndarray, x: ndarray) -> None:
+    size = len(x)
+    middle = numbers
+    half_width = numbers[size:]
+    bounded = numbers[2 * size :]
+    for i, value in enumerate(x):
+        squashed = REACH * math.tanh(value / REACH) if bounded[i] else value
+        x[i] = middle[i] + half_width[i] * squashed
+
+
+@compiled
+def activation(kind: int, slope: float, x: ndarray) -> None:
+    """Each kind has a loop of its own, which lets the simple ones use vector instructions."""
+    if kind == RELU:
+        for i in range(len(x)):
             x[i] = ZERO if x[i] < 0 else x[i]
     elif kind == LEAKY_RELU:
-        for i in range(size):
-            x[i] = max(x[i], ZERO) + first[0] * min(x[i], ZERO)
-    elif kind == LAYER_NORM:
-        mean, scale = x.mean(), 1 / math.sqrt(x.var() + third[0])
-        for i in range(size):
-            x[i] = (x[i] - mean) * scale * first[i] + second[i]
-    else:
-        for i, value in enumerate(x):
-            if kind == TANH:  # the library's exp is several times quicker than its tanh
-                x[i] = ONE - TWO / (ONE + math.exp(TWO * value))
-            elif kind == ELU:
-                x[i] = max(value, ZERO) + first[0] * (math.exp(min(value, ZERO)) - ONE)
-            elif kind == GELU:
-                x[i] = HALF * value * (ONE + math.erf(math.sqrt(HALF) * value))
-            elif kind == INTO_BOX:
-                squashed = REACH * math.tanh(value / REACH) if third[i] else value
-                x[i] = first[i] + second[i] * squashed
-            else:
-                x[i] = (value if kind == SILU else ONE) / (ONE + math.exp(-value))
+        for i in range(len(x)):
+            x[i] = max(x[i], ZERO) + slope * min(x[i], ZERO)
+    elif kind == ELU:
+        for i in range(len(x)):
+            x[i] = max(x[i], ZERO) + slope * (math.exp(min(x[i], ZERO)) - ONE)
+    elif kind == TANH:  # the library's exp is several times quicker than its tanh
+        for i in range(len(x)):
+            x[i] = ONE - TWO / (ONE + math.exp(TWO * x[i]))
+    elif kind == GELU:
+        for i in range(len(x)):
+            x[i] = HALF * x[i] * (ONE + math.erf(math.sqrt(HALF) * x[i]))
+    elif kind == SILU:
+        for i in range(len(x)):
+            x[i] = x[i] / (ONE + math.exp(-x[i]))
+    elif kind == SIGMOID:
+        for i in range(len(x)):
+            x[i] = ONE / (ONE + math.exp(-x[i]))
 
 
 @compiled
 def network(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray) -> ndarray:
-    if len(state) != scaling.shape[1]:  # compiled code checks no bounds
+    """The network's outputs. The rows of `scaling` are the states' mean, 1 / sd and bound."""
+    if len(state) != scaling.shape[1]:  # compiled code checks no bounds by itself
         raise ValueError("the state does not have the size of the observation space")
     x = np.empty(len(state), np.float32)
     for i in range(len(state)):
-        x[i] = min(max((state[i] - scaling[0, i]) * scaling[1, i], -scaling[2, i]), scaling[2, i])
+        z_score = (state[i] - scaling[0, i]) * scaling[1, i]
+        bound = scaling[2, i]
+        x[i] = min(max(z_score, -bound), bound)
+
     for layer in range(len(table)):
-        kind, its_numbers = table[layer, 0], numbers[table[layer, 2] :]
-        if kind == LINEAR:
-            y = np.empty(table[layer, 1], np.float32)
-            linear(its_numbers, x, y)
+        kind = table[layer, 0]
+        outputs = table[layer, 1]
+        its_numbers = numbers[table[layer, 2] :]
+        if kind == LINEAR:  # its biases come first, and then its weights
+            y = np.empty(outputs, np.float32)
+            if outputs < NARROW:
+                narrow_linear(its_numbers, its_numbers[outputs:], x, y)
+            else:
+                wide_linear(its_numbers, its_numbers[outputs:], x, y)
             x = y
+        elif kind == LAYER_NORM:
+            layer_norm(its_numbers, x)
+        elif kind == INTO_BOX:
+            into_box(its_numbers, x)
         else:
-            elementwise(kind, its_numbers, x)
+            activation(kind, its_numbers[0], x)
     return x
 
 
 @compiled
 def choose(logits: ndarray, uniform: float) -> int:
-    """The action into whose share of [0, 1) the draw falls."""
-    largest, total = logits[0], 0.0
+    """The action into whose share of [0, 1) the uniform draw falls."""
+    largest = logits[0]
     for logit in logits:
         largest = max(largest, logit)
+    total = 0.0
     for logit in logits:
         total += math.exp(logit - largest)
     remaining = uniform * total
@@ -127,8 +178,8 @@ def act(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray, unif
 
 @compiled
 def fits(state: ndarray, size: int) -> bool:
-    """It has this many numbers, and all are finite."""
+    """Whether the state has this many numbers, and all of them are finite."""
     total = 0.0
     for value in state:
-        total += value * 0
+        total += value * 0  # zero times an infinity or NaN is NaN
     return total == 0 and len(state) == size

@@ -11,9 +11,14 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 from reinforce_lab.errors import BadInput, RunFailed
-from reinforce_lab.play.environments import step_limit
+from reinforce_lab.play.wrappers import step_limit
 
 FLOAT32 = np.dtype(np.float32)
+
+Observation = Any  # whatever the environment's observation space holds
+Action = Any  # whatever its action space holds
+Flatten = Callable[[Observation], np.ndarray]
+ActionSpace = Discrete | Box | MultiDiscrete | MultiBinary
 
 
 @dataclass(frozen=True)
@@ -24,50 +29,40 @@ class Task:
     state_size: int  # of the flattened observation
     action_size: int  # the policy's outputs: logits, or the means of continuous actions
     continuous: bool
+    compound: bool  # an action is several choices at once
     step_limit: int
     reward_threshold: float | None
     has_units: np.ndarray  # for each number of a state: False where it is a flag or one-hot
-    action_space: Space
-    padding: torch.Tensor | None  # [parts, most choices] of a compound action: 0, or −∞ if unused
-    flatten: Callable[[Any], np.ndarray]  # from an observation to a state
-    to_action: Callable[[Any], Any]  # from a sample of the policy to what the environment takes
+    action_space: ActionSpace
+    padding: torch.Tensor  # [parts, most choices] of a compound action: 0, or −∞ where unused
+    flatten: Flatten  # from an observation to a state
+    to_action: Callable[[Any], Action]  # from a sample of the policy to what the environment takes
 
     @staticmethod
     def of(env: gym.Env) -> "Task":
-        spec, limit, actions = env.unwrapped.spec, step_limit(env), env.action_space
+        spec = env.unwrapped.spec
         name = spec.id if spec else type(env.unwrapped).__name__
+        limit = step_limit(env)
         if limit is None:
             raise BadInput(f"make_env: {name} needs a gymnasium.wrappers.TimeLimit")
-        if not isinstance(actions, Discrete | Box | MultiDiscrete | MultiBinary):
+        actions = env.action_space
+        if not isinstance(actions, ActionSpace):
             raise BadInput(
                 f"--env {name}: the action space {actions} is not Discrete, MultiDiscrete, "
                 "MultiBinary or Box"
             )
-        units = np.empty(0, bool)
-        for path, part in leaves(env.observation_space):
-            if not part.is_np_flattenable:
-                raise BadInput(
-                    f"--env {name}: observation{path} cannot be flattened to a vector, as its "
-                    f"observation space is {part}. In make_env, leave it out with Gymnasium's "
-                    "FilterObservation wrapper, or give it a fixed size with TransformObservation."
-                )
-            units = np.append(units, [isinstance(part, Box)] * gym.spaces.flatdim(part))
-        padding = None
-        if isinstance(actions, MultiDiscrete | MultiBinary):
-            counts = torch.tensor(np.broadcast_to(getattr(actions, "nvec", 2), actions.shape))
-            counts = counts.long().reshape(-1, 1)
-            padding = (torch.arange(int(counts.max())) < counts).float().log()
-        threshold = spec.reward_threshold if spec else None
-        if getattr(gym.registry.get(name), "max_episode_steps", None) not in (None, limit):
-            threshold = None  # it was set for another time limit
+        has_units = readings_with_units(env.observation_space, name)
+        compound = isinstance(actions, MultiDiscrete | MultiBinary)
+        padding = padding_of(actions) if compound else torch.empty(0)
         return Task(
             name=name,
-            state_size=len(units),
-            action_size=gym.spaces.flatdim(actions) if padding is None else padding.numel(),
+            state_size=len(has_units),
+            action_size=padding.numel() if compound else gym.spaces.flatdim(actions),
             continuous=isinstance(actions, Box),
+            compound=compound,
             step_limit=limit,
-            reward_threshold=None if threshold is None else float(threshold),
-            has_units=units.astype(bool),
+            reward_threshold=reward_threshold(env, limit),
+            has_units=has_units,
             action_space=actions,
             padding=padding,
             flatten=flattener(env.observation_space),
@@ -75,69 +70,133 @@ class Task:
         )
 
 
-def parts_of(space: Dict | Tuple) -> list[tuple[Any, Space]]:
-    return list(space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces))
+def readings_with_units(space: Space, env_name: str) -> np.ndarray:
+    has_units: list[bool] = []
+    for path, part in leaves(space):
+        if not part.is_np_flattenable:
+            raise BadInput(
+                f"--env {env_name}: observation{path} cannot be flattened to a vector, as its "
+                f"observation space is {part}. In make_env, leave it out with Gymnasium's "
+                "FilterObservation wrapper, or give it a fixed size with TransformObservation."
+            )
+        has_units += [isinstance(part, Box)] * gym.spaces.flatdim(part)
+    return np.array(has_units, bool)
+
+
+def padding_of(actions: ActionSpace) -> torch.Tensor:
+    """The parts may differ in their number of choices. A logit of −∞ rules a choice out."""
+    counts = actions.nvec if isinstance(actions, MultiDiscrete) else np.full(actions.shape or (), 2)
+    choices_of_each_part = torch.tensor(counts.astype(int)).reshape(-1, 1)
+    exists = torch.arange(int(counts.max())) < choices_of_each_part
+    return exists.float().log()
+
+
+def reward_threshold(env: gym.Env, limit: int) -> float | None:
+    spec = env.unwrapped.spec
+    if spec is None or spec.reward_threshold is None:
+        return None
+    registered = gym.registry.get(spec.id)
+    if registered and registered.max_episode_steps not in (None, limit):
+        return None  # the threshold was set for another time limit
+    return float(spec.reward_threshold)
+
+
+def parts_of(space: Dict | Tuple) -> list[tuple[str | int, Space]]:
+    if isinstance(space, Dict):
+        return list(space.spaces.items())
+    return list(enumerate(space.spaces))
 
 
 def leaves(space: Space, path: str = "") -> list[tuple[str, Space]]:
-    """The parts that are no Dict or Tuple, each with its keys as in `['arm'][0]`."""
-    if isinstance(space, Dict | Tuple):
-        return [leaf for key, part in parts_of(space) for leaf in leaves(part, f"{path}[{key!r}]")]
-    return [(path, space)]
+    """The parts that are no Dict or Tuple, each with the keys to it, as in `['arm'][0]`."""
+    if not isinstance(space, Dict | Tuple):
+        return [(path, space)]
+    found = []
+    for key, part in parts_of(space):
+        found += leaves(part, f"{path}[{key!r}]")
+    return found
 
 
-def flattener(space: Space) -> Callable[[Any], np.ndarray]:
-    """Gymnasium's `flatten` for this space, quicker, and without cutting off fractions.
+def name_of_reading(space: Space, index: int) -> str:
+    """Where one number of a flat state comes from, as in `observation['arm'][0][2]`."""
+    names = []
+    for path, part in leaves(space):
+        names += [f"observation{path}[{i}]" for i in range(gym.spaces.flatdim(part))]
+    return names[index]
+
+
+def flattener(space: Space) -> Flatten:
+    """Gymnasium's `flatten` for this space, but quicker, and without cutting off fractions.
 
     It always copies, as the environment may write its next observation into the same buffer.
     """
     if isinstance(space, Dict | Tuple):
-        return partial(flatten_parts, [(key, flattener(part)) for key, part in parts_of(space)])
+        flatteners = {key: flattener(part) for key, part in parts_of(space)}
+        return partial(flatten_parts, flatteners)
     if isinstance(space, Box) and np.issubdtype(space.dtype, np.floating):
         return flatten_readings
+    if isinstance(space, Discrete):
+        return partial(flatten_choice, space)
     return partial(flatten_other, space)
 
 
-def flatten_parts(parts: list[tuple[Any, Callable]], seen: Any) -> np.ndarray:
-    return np.concatenate([flatten(seen[key]) for key, flatten in parts])
+def flatten_parts(flatteners: dict[str | int, Flatten], observation: Observation) -> np.ndarray:
+    return np.concatenate([flatten(observation[key]) for key, flatten in flatteners.items()])
 
 
-def flatten_readings(seen: Any) -> np.ndarray:
-    state = np.array(seen)
-    state = state if state.dtype is FLOAT32 else state.astype(float)
+def flatten_readings(observation: Observation) -> np.ndarray:
+    state = np.array(observation)
+    if state.dtype is not FLOAT32:
+        state = state.astype(float)
     return state if state.ndim == 1 else state.ravel()
 
 
-def flatten_other(space: Any, seen: Any) -> np.ndarray:
-    if type(space) is Discrete and isinstance(seen, (int, np.integer)):  # the usual case, quickly
-        state = np.zeros(space.n, np.float32)
-        if 0 <= (index := int(seen) - int(space.start)) < len(state):
-            state[index] = 1
-            return state
-    whole_numbers = isinstance(space, Box | Discrete | MultiDiscrete | MultiBinary)
-    if whole_numbers and (numbers := np.asarray(seen)).dtype.kind == "f":
-        if (numbers != numbers.round()).any():
-            raise RunFailed(f"the observation {seen} has a fraction, but {space} holds integers")
-        seen = numbers.astype(np.int64)
+def flatten_choice(space: Discrete, observation: Observation) -> np.ndarray:
+    if isinstance(observation, (int, np.integer)):  # the usual case, which we make quick
+        index = int(observation) - int(space.start)
+        one_hot = np.zeros(space.n, np.float32)
+        if 0 <= index < len(one_hot):
+            one_hot[index] = 1
+            return one_hot
+    return flatten_other(space, observation)
+
+
+def flatten_other(space: Space, observation: Observation) -> np.ndarray:
+    if isinstance(space, Box | Discrete | MultiDiscrete | MultiBinary):
+        observation = as_whole_numbers(space, observation)
+    if isinstance(space, Box):
+        return flatten_readings(observation)
     if isinstance(space, Discrete | MultiDiscrete):
-        indices = np.asarray(seen) - space.start
+        indices = observation - space.start
         counts = space.n if isinstance(space, Discrete) else space.nvec
         if (indices < 0).any() or (indices >= counts).any():
-            raise RunFailed(f"the observation {seen} lies outside its space, {space}")
-    return flatten_readings(seen if isinstance(space, Box) else gym.spaces.flatten(space, seen))
+            raise RunFailed(f"the observation {observation} lies outside its space, {space}")
+    return flatten_readings(gym.spaces.flatten(space, observation))
 
 
-def action_maker(space: Space) -> Callable[[Any], Any]:
-    return int if isinstance(space, Discrete) and space.start == 0 else partial(as_action, space)
+def as_whole_numbers(space: Space, observation: Observation) -> np.ndarray:
+    numbers = np.asarray(observation)
+    if numbers.dtype.kind != "f":
+        return numbers
+    if (numbers != numbers.round()).any():
+        raise RunFailed(f"the observation {numbers} has a fraction, but {space} holds integers")
+    return numbers.astype(np.int64)
 
 
-def as_action(space: Any, sample: Any) -> Any:
-    if type(space) is Discrete:
+def action_maker(space: ActionSpace) -> Callable[[Any], Action]:
+    if isinstance(space, Discrete) and space.start == 0:
+        return int  # the usual case, which we make quick
+    return partial(as_action, space)
+
+
+def as_action(space: ActionSpace, sample: Any) -> Action:
+    if isinstance(space, Discrete):
         return int(sample) + int(space.start)
     action = np.asarray(sample).reshape(space.shape)
     if isinstance(space, Box):
         action = np.minimum(np.maximum(action, space.low), space.high)
-        action = action if space.dtype.kind == "f" else action.round()  # type: ignore[union-attr]
-    else:
-        action = action + getattr(space, "start", 0)
+        if not np.issubdtype(space.dtype, np.floating):
+            action = action.round()
+    elif isinstance(space, MultiDiscrete):
+        action = action + space.start
     return action.astype(space.dtype, copy=False)

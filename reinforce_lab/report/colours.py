@@ -19,10 +19,10 @@ SPARE = ("#AA4499", "#44AA99", "#555555", "#8C510A")
 
 def colours(methods: dict[str, str]) -> dict[str, str]:
     """From each label's method to its colour. Labels that share a method get their own."""
-    first: dict[str, str] = {}
+    usual: dict[str, str] = {}  # the first label of a method gets its usual colour
     for label, method in methods.items():
-        if method in BUILT_IN and BUILT_IN[method] not in first.values():
-            first[label] = BUILT_IN[method]
-    unused = [each for each in BUILT_IN.values() if each not in first.values()]
+        if method in BUILT_IN and BUILT_IN[method] not in usual.values():
+            usual[label] = BUILT_IN[method]
+    unused = [colour for colour in BUILT_IN.values() if colour not in usual.values()]
     spare = cycle([*SPARE, *unused])
-    return {label: first.get(label) or next(spare) for label in methods}
+    return {label: usual.get(label) or next(spare) for label in methods}

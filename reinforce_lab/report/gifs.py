@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Callable
-from itertools import pairwise
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -35,8 +34,8 @@ def timeline(last_step: int, stride: int, fps: float) -> tuple[list[int], list[i
     steps = [0, *range(stride, last_step - first_stride(fps) + 1, stride), last_step]
     # Delays come in units of 10 ms. Rounding the clock, and not each delay, avoids drift.
     clock = [10 * math.floor(100 * step / fps + 0.5) for step in steps]
-    delays = [end - start for start, end in pairwise(clock)]
-    return steps, [*np.clip(delays, SHORTEST_DELAY_MS, LONGEST_DELAY_MS).tolist(), HOLD_MS]
+    delays = np.diff(clock).clip(SHORTEST_DELAY_MS, LONGEST_DELAY_MS)
+    return steps, [*delays.tolist(), HOLD_MS]
 
 
 def encode(draw: Draw, steps: list[int], delays: list[int], most_pixels: int) -> bytes:
@@ -63,7 +62,8 @@ def gif_of(draw: Draw, last_step: int, fps: float, stride: int = 1) -> bytes:
     most_pixels = MOST_PIXELS
     while True:
         steps, delays = timeline(last_step, stride, fps)
-        if len(gif := encode(draw, steps, delays, most_pixels)) < MOST_BYTES:
+        gif = encode(draw, steps, delays, most_pixels)
+        if len(gif) < MOST_BYTES:
             return gif
         if len(steps) > 12:
             stride *= len(gif) // MOST_BYTES + 1

@@ -4,49 +4,38 @@ import csv
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from reinforce_lab.errors import BadInput, describe
-from reinforce_lab.measure.run import FROM_SECOND_UPDATE, PER_EPISODE, Run, as_arrays
+from reinforce_lab.measure.run import Probe, Run, as_arrays
 from reinforce_lab.measure.variance import window_variances
-from reinforce_lab.report.summary import Results, differing
-from reinforce_lab.settings import as_json, flag
-from reinforce_lab.store.files import home, safe_name
+from reinforce_lab.plain_values import Config, as_json
+from reinforce_lab.report.episodes_csv import read_episodes
+from reinforce_lab.report.results import Results, differing
+from reinforce_lab.report.summary import Summary, SummaryStatistic, summarise
+from reinforce_lab.settings import flag
+from reinforce_lab.store.files import expand_home, safe_name
 from reinforce_lab.store.run_files import SETTINGS_OF_FORMAT_1, UnreadableRun, load_run
 
 FORMAT = 1  # of summary.json and audit.json
 NOT_OF_A_RUN = ("methods", "seed", "num_seeds", "target_return", "against", "eval_episodes")
-TOLERANCES = {"final_return": 1e-7, "mean_return": 1e-7, "drawdown": 1e-4, "grad_variance": 0.01}
+TOLERANCES: dict[SummaryStatistic, float] = {  # they leave room for a spreadsheet's rounding
+    "final_return": 1e-7,
+    "mean_return": 1e-7,
+    "drawdown": 1e-4,
+    "grad_variance": 0.01,
+}
 
 
 def load_results(folder: str | PathLike) -> Results:
     """Open the runs that a folder's summary.json names. Without their files, read episodes.csv."""
-    folder = home(folder)
+    folder = expand_home(folder)
     try:
-        summary = json.loads((folder / "summary.json").read_bytes())
-        if summary["format"] > FORMAT:
-            raise BadInput(f"{folder} has format {summary['format']}, from a newer release")
-        config = summary["config"] = SETTINGS_OF_FORMAT_1 | summary["config"]
-        wanted = [(x, index) for x in config["methods"] for index in range(config["num_seeds"])]
-        paths = [file_of(folder, summary, *each) for each in wanted]
-        saved = any(path.exists() for path in paths)
-        runs = map(load_run, paths) if saved else from_csv(folder, summary, wanted)
-        results = Results({}, config)
-        for (method, index), run in zip(wanted, runs, strict=True):
-            if not agrees(run, summary, method, index):
-                source = "its run file" if saved else "episodes.csv"
-                raise ValueError(f"{source} disagrees with it on {method}, seed {run.seed}")
-            run.reward_threshold, reported = summary["reward_threshold"], summary["methods"][method]
-            results.runs.setdefault(method, []).append(run)
-            evaluated = (key for key in reported if key.startswith("eval_"))
-            results.evaluations[method] = {key: reported[key] for key in evaluated}
-        if any(results.summary[x]["steps"] != summary["methods"][x]["steps"] for x in results.runs):
-            raise ValueError("the steps do not add up")
-        return results
+        return StoredExperiment(folder).results()
     except UnreadableRun as error:
         raise BadInput(f"{error}. Repeat that folder's command with --resume.") from None
     except BadInput:
@@ -59,74 +48,122 @@ def load_results(folder: str | PathLike) -> Results:
         raise BadInput(f"{folder}: {damaged} ({describe(error)})") from None
 
 
-def agrees(run: Run, summary: dict, method: str, index: int) -> bool:
-    """The tolerances leave room for a spreadsheet's rounding."""
-    ours, stored = Results({method: [run]}).summary[method], summary["methods"][method]
-    return (run.method, run.seed) == (method, summary["config"]["seed"] + index) and all(
-        np.isclose(ours[key]["mean"] or 0, stored[key]["per_seed"][index] or 0, tolerance, 1e-9)
-        for key, tolerance in TOLERANCES.items()
-        if key in stored
-    )
+class StoredExperiment:
+    """A folder's summary.json, and the runs behind it. A run's `place` counts its seed from 0."""
 
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.stored: dict[str, Any] = json.loads((folder / "summary.json").read_bytes())
+        if self.stored["format"] > FORMAT:
+            raise BadInput(f"{folder} has format {self.stored['format']}, from a newer release")
+        self.config: Config = SETTINGS_OF_FORMAT_1 | self.stored["config"]
+        self.summaries: dict[str, Summary] = self.stored["methods"]
+        places = range(self.config["num_seeds"])
+        self.wanted = [(method, place) for method in self.config["methods"] for place in places]
 
-def file_of(folder: Path, summary: dict, method: str, index: int) -> Path:
-    """Older summaries name no files: there, it is the one with their settings and numbers."""
-    if "run_files" in summary:
-        return folder / "runs" / Path(summary["run_files"][method][index]).name
-    pattern = f"{safe_name(method)}_seed{summary['config']['seed'] + index}_*.pt"
-    for path in sorted((folder / "runs").glob(pattern)):
-        with suppress(UnreadableRun):
-            same = as_json((run := load_run(path)).settings).items() <= summary["config"].items()
-            if same and agrees(run, summary, method, index):
-                return path
-    return folder / "runs" / pattern
+    def results(self) -> Results:
+        paths = [self.file_of(method, place) for method, place in self.wanted]
+        has_files = any(path.exists() for path in paths)
+        runs = map(load_run, paths) if has_files else self.runs_from_csv()
 
+        results = Results({}, self.config)
+        for (method, place), run in zip(self.wanted, runs, strict=True):
+            if not self.agrees(run, method, place):
+                source = "its run file" if has_files else "episodes.csv"
+                raise ValueError(f"{source} disagrees with it on {method}, seed {run.seed}")
+            run.reward_threshold = self.stored["reward_threshold"]
+            results.runs.setdefault(method, []).append(run)
 
-def from_csv(folder: Path, summary: dict, wanted: list[tuple[str, int]]) -> Iterator[Run]:
-    """These runs have no weights, sample or scene."""
-    with (folder / "episodes.csv").open(newline="", encoding="utf-8-sig") as file:
-        tables = groupby(csv.DictReader(file), lambda x: (x.pop("method"), int(x.pop("seed"))))
-        for (method, index), ((_, seed), table) in zip(wanted, tables, strict=True):
-            rows, reported, config = list(table), summary["methods"][method], summary["config"]
-            if [int(row.pop("episode")) for row in rows] != list(range(1, len(rows) + 1)):
-                raise ValueError(f"the episodes of {method}, seed {seed} are not in order")
-            updates = [row for row in rows if row["loss"]]
-            rows_of = {name: updates[name in FROM_SECOND_UPDATE :] for name in rows[0]}
-            curves = {k: [float(row[k] or "nan") for row in rows_of[k]] for k in rows_of}
-            curves = {name: curve for name, curve in curves.items() if not np.isnan(curve).all()}
-            curves |= {name: [float(row[name]) for row in rows] for name in PER_EPISODE}
-            curves["update_episode"] = [at for at, row in enumerate(rows, 1) if row["loss"]]
-            curves["loss_variance"] = window_variances(curves["loss"], config["window"])
-            settings = {name: value for name, value in config.items() if name not in NOT_OF_A_RUN}
-            if tuned := settings.pop("tuned", None):
-                settings[tuned["name"]] = tuned["values"][method]
-            run = Run(method, seed, settings, as_arrays(curves))
-            run.rescales = reported.get("rescales", False)
-            for probe in reported["probe"]:
-                ratio = probe["variance_ratio"]["per_seed"][index]
-                run.probes.append(probe | {"variance_ratio": ratio})
+        for method in results.runs:
+            stored = self.summaries[method]
+            if sum(steps.sum() for steps in results.curves(method, "steps")) != stored["steps"]:
+                raise ValueError("the steps do not add up")
+            if "eval_return" in stored:
+                results.evaluations[method] = Summary(
+                    eval_return=stored["eval_return"],
+                    eval_return_greedy=stored["eval_return_greedy"],
+                )
+        return results
+
+    def agrees(self, run: Run, method: str, place: int) -> bool:
+        """Whether this is the run that the summary reports on."""
+        if run.method != method or run.seed != self.config["seed"] + place:
+            return False
+        summary = summarise([run])
+        for key, tolerance in TOLERANCES.items():
+            ours = summary.get(key)
+            stored = self.summaries[method].get(key)
+            if ours and stored:
+                value = stored["per_seed"][place]
+                if not np.isclose(ours["mean"] or 0, value or 0, rtol=tolerance, atol=1e-9):
+                    return False
+        return True
+
+    def file_of(self, method: str, place: int) -> Path:
+        runs = self.folder / "runs"
+        if "run_files" in self.stored:
+            return runs / Path(self.stored["run_files"][method][place]).name
+        # Older summaries name no files. There, it is the one with their settings and numbers.
+        pattern = f"{safe_name(method)}_seed{self.config['seed'] + place}_*.pt"
+        for path in sorted(runs.glob(pattern)):
+            with suppress(UnreadableRun):
+                run = load_run(path)
+                has_the_settings = as_json(run.settings).items() <= self.config.items()
+                if has_the_settings and self.agrees(run, method, place):
+                    return path
+        return runs / pattern
+
+    def runs_from_csv(self) -> Iterator[Run]:
+        """These runs have no weights, sample or scene."""
+        in_file = read_episodes(self.folder / "episodes.csv")
+        for (method, place), (seed, curves) in zip(self.wanted, in_file, strict=True):
+            curves["loss_variance"] = window_variances(curves["loss"], self.config["window"])
+            run = Run(method, seed, self.settings_of(method), as_arrays(curves))
+            run.rescales = self.summaries[method].get("rescales", False)
+            for probe in self.summaries[method]["probe"]:
+                ratio = probe["variance_ratio"]["per_seed"][place]
+                run.probes.append(Probe(episode=probe["episode"], variance_ratio=ratio))
             yield run
+
+    def settings_of(self, method: str) -> Config:
+        settings = {name: value for name, value in self.config.items() if name not in NOT_OF_A_RUN}
+        tuned = settings.pop("tuned", None)
+        if tuned:
+            settings[tuned["name"]] = tuned["values"][method]
+        return settings
 
 
 def load_together(folders: Sequence[Path]) -> tuple[Results, str]:
     """All the folders' runs, labelled "folder: method", and a text on how they differ."""
-    if len(folders) < 2 or len({folder.resolve() for folder in folders}) < len(folders):
+    resolved = [folder.resolve() for folder in folders]
+    if len(folders) < 2 or len(set(resolved)) < len(folders):
         raise BadInput("--compare needs two or more different output folders")
-    names = [folder.resolve().name for folder in folders]
-    names = names if len(set(names)) == len(names) else [str(folder) for folder in folders]
+    names = [folder.name for folder in resolved]
+    if len(set(names)) < len(names):
+        names = [str(folder) for folder in folders]
     try:
         loaded = dict(zip(names, map(load_results, folders), strict=True))
     except BadInput as error:
         raise BadInput(f"--compare: {error}") from None
-    together, first, text = Results({}), loaded[names[0]], ""
+
+    together = Results({})
+    first = loaded[names[0]]
     for name, results in loaded.items():
         for method, runs in results.runs.items():
-            together.runs[label := f"{name}: {method}"] = runs
-            together.evaluations[label] = results.evaluations[method]
-            if name != names[0] and method in first.runs and results.task_name == first.task_name:
+            label = f"{name}: {method}"
+            together.runs[label] = runs
+            together.evaluations[label] = results.evaluations.get(method, Summary())
+            is_same_task = results.task_name == first.task_name
+            if results is not first and is_same_task and method in first.runs:
                 together.earlier[label] = f"{names[0]}: {method}"
-    for key in differing([results.config for results in loaded.values()]):
-        values = (f"{name} {each.config.get(key, '(not set)')}" for name, each in loaded.items())
-        text += f"\n  {flag(key)}: {'; '.join(values)}"
-    same = "The settings are the same: any difference comes from the code, its data or the machine."
-    return together, f"Settings that differ:{text}" if text else same
+    return together, how_they_differ({name: results.config for name, results in loaded.items()})
+
+
+def how_they_differ(configs: dict[str, Config]) -> str:
+    lines = []
+    for key in differing(list(configs.values())):
+        values = [f"{name} {config.get(key, '(not set)')}" for name, config in configs.items()]
+        lines.append(f"  {flag(key)}: {'; '.join(values)}")
+    if not lines:
+        return "The settings are the same: any difference comes from code, data or machine."
+    return "\n".join(["Settings that differ:", *lines])

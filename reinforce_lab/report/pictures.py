@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -32,17 +32,22 @@ class Pose(NamedTuple):
     size: Size = (480, 136)
 
     def draw(self, size: Size) -> Image.Image:
-        width, height = 2 * size[0], 2 * size[1]  # and then halved, which smooths the edges
-        draw = ImageDraw.Draw(image := Image.new("RGB", (width, height), "white"))
-        unit = 0.45 * width
-        x, y, length = width / 2 + self.position * unit, 0.84 * height, self.pole * unit
-        draw.line((width / 2 - unit, y, width / 2 + unit, y), "#888888", 2)
-        for edge in width / 2 - unit, width / 2 + unit:
+        # Drawing at twice the size and then halving it smooths the edges.
+        image = Image.new("RGB", (2 * size[0], 2 * size[1]), "white")
+        draw = ImageDraw.Draw(image)
+        middle = image.width / 2
+        unit = 0.45 * image.width  # half of the track
+        x = middle + self.position * unit
+        y = 0.84 * image.height
+
+        draw.line((middle - unit, y, middle + unit, y), "#888888", 2)
+        for edge in (middle - unit, middle + unit):
             draw.line((edge, y - 0.03 * unit, edge, y + 0.03 * unit), "#888888", 2)
-        cart = x - 0.1 * unit, y - 0.04 * unit, x + 0.1 * unit, y + 0.04 * unit
+        cart = (x - 0.1 * unit, y - 0.04 * unit, x + 0.1 * unit, y + 0.04 * unit)
         draw.rectangle(cart, "#222222")
-        tip = x + length * math.sin(self.angle), y - length * math.cos(self.angle)
-        draw.line((x, y, *tip), "#B8793C", round(0.04 * unit))
+        tip_x = x + self.pole * unit * math.sin(self.angle)
+        tip_y = y - self.pole * unit * math.cos(self.angle)
+        draw.line((x, y, tip_x, tip_y), "#B8793C", round(0.04 * unit))
         return image.reduce(2)
 
 
@@ -50,16 +55,17 @@ Picture = Pixels | Pose
 
 
 def picture_of(env: gym.Env, largest: Size) -> Picture:
-    core: Any = env.unwrapped
-    if type(core).render is CartPoleEnv.render:
-        position, _, angle, _ = map(float, core.state)
+    core = env.unwrapped
+    if isinstance(core, CartPoleEnv) and type(core).render is CartPoleEnv.render:
+        position, _, angle, _ = np.asarray(core.state, float).tolist()
         pole = min(2 * core.length / core.x_threshold, 0.5)
         return Pose(position / core.x_threshold, angle, pole)
-    rendered: Any = env.render()
-    if np.ndim(rendered) not in (2, 3):
-        raise NotImplementedError(f"render() gave {type(rendered).__name__}, not an image")
+    rendered = env.render()
     pixels = np.asarray(rendered)
-    if pixels.dtype.kind in "fb" and pixels.max() <= 1:
+    if pixels.ndim not in (2, 3):
+        raise NotImplementedError(f"render() gave {type(rendered).__name__}, not an image")
+    runs_from_0_to_1 = pixels.dtype.kind in "fb" and pixels.max() <= 1
+    if runs_from_0_to_1:
         pixels = pixels * 255
     image = Image.fromarray(np.ascontiguousarray(pixels, np.uint8)).convert("RGB")
     image.thumbnail(largest, Image.Resampling.BOX, reducing_gap=1)

@@ -1,23 +1,19 @@
-"""The tables and verdicts, as plain text, Markdown and LaTeX."""
+"""An experiment's table, and the verdicts beneath it."""
 
 import math
-import re
-from operator import add
 
 import numpy as np
 
-from reinforce_lab.measure.run import REFERENCE
-from reinforce_lab.measure.statistics import Estimate, estimate
+from reinforce_lab.measure.algorithm import REFERENCE
+from reinforce_lab.measure.run import Run
+from reinforce_lab.measure.statistics import SeedStatistics, across_seeds, is_flat
 from reinforce_lab.notes import plural
-from reinforce_lab.report.summary import Audit, Results
+from reinforce_lab.report import summary
+from reinforce_lab.report.formats import Columns, Table
+from reinforce_lab.report.numbers import MISSING, column, with_interval
+from reinforce_lab.report.results import Results
 from reinforce_lab.settings import flag
 
-MISSING = "-"
-Columns = dict[str, list[str]]  # each heading, and the cells below it
-TEX = {sign: "\\" + sign for sign in "&%$#_{}"} | {"÷": r"$\div$"}
-TEX |= {"[": "{[}", "*": "{*}"}  # after a row's \\ these would open an argument
-NAMED = "backslash", "asciitilde", "asciicircum", "less", "greater", "bar"
-TEX |= {sign: rf"\text{name}{{}}" for sign, name in zip("\\~^<>|", NAMED, strict=True)}
 NOTES = {
     "greedy": "Sampling and greedy: the trained policy's mean return on fresh episodes.",
     "solved": "Solved: at some time, 100 episodes in a row averaged the task's threshold.",
@@ -26,217 +22,156 @@ NOTES = {
 }
 
 
-def number(value: float | None, sign: str = "", digits: int = 3) -> str:
-    if value is None:
-        return MISSING
-    if not 10 <= abs(value) < 1e12:
-        return format(value, f"{sign}.{digits}g")
-    return format(value, f"{sign}.{max(digits - len(str(int(abs(value)))), abs(value) < 1e4):d}f")
+def report(results: Results) -> str:
+    """What the command prints."""
+    lines = []
+    if results.diverged:
+        lines.append(f"training diverged for {', '.join(results.diverged)}.")
+    if results.runs:
+        lines.append(table_of(results).as_text())
+    return "\n".join(lines)
 
 
-def with_interval(estimate: Estimate, sign: str = "", digits: int = 3) -> str:
-    mean, low, high = (number(estimate[key], sign, digits) for key in ("mean", "low", "high"))
-    high = "∞" if estimate["high"] is None else high
-    return mean if estimate["low"] is None else f"{mean} [{low}, {high}]"
+def table_of(results: Results) -> Table:
+    episodes = plural(max(results.lengths), "episode")
+    if len(results.lengths) > 1:
+        episodes = f"{min(results.lengths):,} to {episodes}"
+    title = f"{results.task_name}, {episodes}, {results.seed_count}"
+    columns = columns_of(results)
 
-
-def column(estimates: list[Estimate]) -> list[str]:
-    """With as many digits as it takes to tell the means apart, short of their rounding."""
-    counts = [len({number(each["mean"], "", x) for each in estimates}) for x in range(3, 10)]
-    return [with_interval(each, "", 3 + counts.index(max(counts))) for each in estimates]
+    notes = ["Means over seeds, [95% interval]."] if results.several_seeds else []
+    notes += [note for heading, note in NOTES.items() if heading in columns]
+    if any(run.rescales for run in results.all_runs):
+        notes.append("* Not comparable: it rescales the gradient and its variance. See --audit.")
+    return Table(title, columns, notes, remarks_on(results))
 
 
 def columns_of(results: Results) -> Columns:
-    summaries, tuned = list(results.summary.values()), results.config.get("tuned")
+    """A column with nothing in it is left out."""
+    labels = list(results.runs)
 
-    def cells(key: str, **hidden: None) -> list[str]:
-        return column([each.get(key, estimate([])) | hidden for each in summaries])
+    def cells(key: summary.SummaryStatistic) -> list[str]:
+        return column([results.statistic(label, key) for label in labels])
 
-    solved = [f"{sum(map(bool, x['solved_at']))}/{len(x['solved_at'])}" for x in summaries]
-    solvable = [runs[0].reward_threshold is not None for runs in results.runs.values()]
-    marks = ["*" * each["rescales"] for each in summaries]
-    columns = {
-        "method": list(results.runs),
-        **({flag(tuned["name"]): list(map(str, tuned["values"].values()))} if tuned else {}),
-        results.final_label: cells("final_return"),
-        "all episodes": cells("mean_return"),
-        "sampling": cells("eval_return"),
-        "greedy": cells("eval_return_greedy"),
-        "solved": [text if can else MISSING for text, can in zip(solved, solvable, strict=True)],
-        "drawdown": cells("drawdown", low=None),
-        "variance ratio": list(map(add, cells("variance_ratio"), marks)),
-    }
+    columns = {"method": labels}
+    tuned = results.config.get("tuned")
+    if tuned:
+        columns[flag(tuned["name"])] = [str(value) for value in tuned["values"].values()]
+    columns[results.final_label] = cells("final_return")
+    columns["all episodes"] = cells("mean_return")
+    columns["sampling"] = cells("eval_return")
+    columns["greedy"] = cells("eval_return_greedy")
+    columns["solved"] = [solved_cell(results, label) for label in labels]
+    drawdowns = [results.statistic(label, "drawdown") for label in labels]
+    columns["drawdown"] = column([across_seeds([each["mean"]]) for each in drawdowns])
+    columns["variance ratio"] = [
+        f"{cell}*" if results.summary[label]["rescales"] else cell
+        for label, cell in zip(labels, cells("variance_ratio"), strict=True)
+    ]
     return {heading: cells for heading, cells in columns.items() if set(cells) != {MISSING}}
 
 
-def conclusion(label: str, difference: Estimate) -> str:
-    low, high = difference["low"], difference["high"]
-    if low is None or high is None:
-        words = "one seed decides nothing"
-    elif low <= 0 <= high:
-        words = "these seeds do not separate them"
-    else:
-        words = f"{label} ends {'higher' if low > 0 else 'lower'}"
-    return f"{with_interval(difference, '+')}: {words}."
+def solved_cell(results: Results, label: str) -> str:
+    if results.runs[label][0].reward_threshold is None:
+        return MISSING
+    return share_that_arrived(results.summary[label]["solved_at"])
 
 
-def verdict(results: Results, label: str, other: str) -> list[str]:
-    differences = results.differences(label, other)
-    if not differences or (results.flat(label).all() and results.flat(other).all()):
-        return []
-    wins = f"{sum(each > 0 for each in differences)}/{len(differences)}"
-    equally_long = len({len(x) for k in (label, other) for x in results.curves(k, "return")}) == 1
-    budget = results.shared_budget(label, other)
-    at = f" at {plural(budget, 'episode')}" if budget else ""
-    when = "equal episodes" if equally_long or budget else "the end"
-    at_equal_steps = estimate(results.differences(label, other, equal_steps=True))
-    return [
-        f"{label} - {other}, paired by seed{at}: {conclusion(label, estimate(differences))}",
-        f"  At equal steps: {conclusion(label, at_equal_steps)}",
-        f"  At {when} it is ahead on {wins} seeds.",
-    ]
+def share_that_arrived(episodes: list[int | None]) -> str:
+    arrived = len(episodes) - episodes.count(None)
+    return f"{arrived}/{len(episodes)}"
+
+
+def remarks_on(results: Results) -> list[str]:
+    remarks = []
+    for label, runs in results.runs.items():
+        flat = flat_runs(runs)
+        if flat:
+            remarks.append(
+                f"{label}: on {flat}/{len(runs)} seeds every episode had the same return, "
+                "so there was nothing to learn from."
+            )
+    paired = paired_verdicts(results)
+    remarks += paired
+
+    tuned = results.config.get("tuned")
+    is_one_experiment = "methods" in results.config
+    if tuned:
+        remarks.append(f"Each method has its best {flag(tuned['name'])}, chosen on other seeds.")
+        for method in tuned["at_edge"]:
+            remarks.append(
+                f"{method}: its best value lies at the edge of the grid, "
+                "so a better one may lie beyond."
+            )
+    elif paired and is_one_experiment:
+        remarks.append(
+            f"This holds at one learning rate, {results.setting('lr')}. "
+            "To give each method its own, use --sweep lr V1 V2 ... --tune."
+        )
+
+    target = results.config.get("target_return")
+    if target is not None:
+        for label in results.runs:
+            remarks.append(target_line(label, target, results.summary[label]["target_at"]))
+    return remarks
+
+
+def flat_runs(runs: list[Run]) -> int:
+    return sum(is_flat(run.curves["return"]) for run in runs)
 
 
 def paired_verdicts(results: Results) -> list[str]:
     lines = []
     for label, runs in results.runs.items():
-        others = [results.beside(label, x) for x in (REFERENCE, results.config.get("against"))]
-        if runs[0].method == REFERENCE:  # its pairs come the other way round
-            others = []
-        for other in filter(None, dict.fromkeys([*others, results.earlier.get(label)])):
-            lines += verdict(results, label, other)
+        others = []
+        if runs[0].method != REFERENCE:  # its pairs come the other way round
+            others.append(results.beside(label, REFERENCE))
+            others.append(results.beside(label, results.config.get("against")))
+        others.append(results.earlier.get(label))
+        for other in dict.fromkeys(others):
+            if other is not None:
+                lines += verdict(results, label, other)
     return lines
 
 
+def verdict(results: Results, label: str, other: str) -> list[str]:
+    ours = results.runs[label]
+    theirs = results.runs[other]
+    both = [*ours, *theirs]
+    differences = summary.differences(ours, theirs)
+    if not differences or flat_runs(both) == len(both):
+        return []
+    at_equal_steps = summary.differences_at_equal_steps(ours, theirs)
+
+    pairing = "paired by seed"
+    budget = summary.shared_budget(ours[0], theirs[0])
+    if budget:
+        pairing += f" at {plural(budget, 'episode')}"
+    lengths = {len(run.curves["return"]) for run in both}
+    when = "equal episodes" if budget or len(lengths) == 1 else "the end"
+    return [
+        f"{label} - {other}, {pairing}: {conclusion(label, across_seeds(differences))}",
+        f"  At equal steps: {conclusion(label, across_seeds(at_equal_steps))}",
+        f"  At {when} it is ahead on {summary.wins(differences)}/{len(differences)} seeds.",
+    ]
+
+
+def conclusion(label: str, difference: SeedStatistics) -> str:
+    if difference["low"] is None or difference["high"] is None:
+        words = "one seed decides nothing"
+    elif difference["low"] > 0:
+        words = f"{label} ends higher"
+    elif difference["high"] < 0:
+        words = f"{label} ends lower"
+    else:
+        words = "these seeds do not separate them"
+    return f"{with_interval(difference, '+')}: {words}."
+
+
 def target_line(label: str, target: float, episodes: list[int | None]) -> str:
-    reached = sum(episode is not None for episode in episodes)
-    line = f"{label}: the moving average reaches {target:g} on {reached}/{len(episodes)} seeds"
+    line = f"{label}: the moving average reaches {target:g} on {share_that_arrived(episodes)} seeds"
     # A seed that never gets there counts as last: leaving it out would flatter a slow method.
     median = np.median([episode or math.inf for episode in episodes])
-    return f"{line}, the median seed at episode {median:g}." if median < math.inf else f"{line}."
-
-
-def contents(results: Results) -> tuple[str, Columns, list[str], list[str]]:
-    """The title, the columns, the notes on them, and the verdicts."""
-    fewest, most = min(results.lengths), max(results.lengths)
-    episodes = f"{fewest:,} to " * (fewest < most) + plural(most, "episode")
-    columns, verdicts = columns_of(results), []
-    notes = ["Means over seeds, [95% interval]."] * results.several_seeds
-    notes += [note for heading, note in NOTES.items() if heading in columns]
-    if any(each["rescales"] for each in results.summary.values()):
-        notes.append("* Not comparable: it rescales the gradient and its variance. See --audit.")
-    for label in results.runs:
-        if (flat := results.flat(label)).any():
-            verdicts.append(
-                f"{label}: on {flat.sum()}/{len(flat)} seeds every episode had the same return, "
-                "so there was nothing to learn from."
-            )
-    verdicts += (paired := paired_verdicts(results))
-    if tuned := results.config.get("tuned"):
-        verdicts.append(f"Each method has its best {flag(tuned['name'])}, chosen on other seeds.")
-        edge = "its best value lies at the edge of the grid, so a better one may lie beyond."
-        verdicts += [f"{method}: {edge}" for method in tuned["at_edge"]]
-    elif paired and "methods" in results.config:
-        rate = f"This holds at one learning rate, {results.setting('lr')}."
-        verdicts.append(f"{rate} To give each method its own, use --sweep lr V1 V2 ... --tune.")
-    if (target := results.config.get("target_return")) is not None:
-        verdicts += [
-            target_line(k, target, each["target_at"]) for k, each in results.summary.items()
-        ]
-    return f"{results.task_name}, {episodes}, {results.seed_count}", columns, notes, verdicts
-
-
-def aligned(columns: Columns) -> list[str]:
-    widths = [max(map(len, [heading, *cells])) for heading, cells in columns.items()]
-    return [
-        "  ".join([first.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for first, *cells in rows_of(columns)
-    ]
-
-
-def report(results: Results) -> str:
-    diverged = f"training diverged for {', '.join(results.diverged)}.\n" * bool(results.diverged)
-    if not results.runs:
-        return diverged.rstrip()
-    title, columns, notes, verdicts = contents(results)
-    return "\n".join([diverged + title, "", *aligned(columns), *notes, "", *verdicts]).rstrip()
-
-
-def markdown(results: Results) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*_|<>&$~#]|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))
-
-    title, columns, notes, verdicts = contents(results)
-    head, *body = ("| " + " | ".join(map(escape, cells)) + " |" for cells in rows_of(columns))
-    table = "\n".join([head, "|---" + "|--:" * (len(columns) - 1) + "|", *body])
-    items = "\n".join("  " * line.startswith(" ") + f"- {escape(line)}" for line in verdicts)
-    return "\n\n".join([escape(title), table, *map(escape, notes), items]).rstrip() + "\n"
-
-
-def latex(results: Results) -> str:
-    """A tabular that needs no package. The title and the notes are comments, for a caption."""
-
-    def escape(text: str) -> str:
-        text = "".join(TEX.get(sign, sign) for sign in " ".join(text.split()))
-        return re.sub(r"(?<![^ }])-(?=\d)", "$-$", text)
-
-    title, columns, notes, _ = contents(results)
-    head, *body = (" & ".join(map(escape, cells)) + r" \\" for cells in rows_of(columns))
-    begin = r"\begin{tabular}{l" + "r" * (len(columns) - 1) + "}"
-    comments = (f"% {escape(line)}" for line in (title, *notes))
-    rule = r"\hline"
-    return "\n".join([*comments, begin, rule, head, rule, *body, rule, r"\end{tabular}", ""])
-
-
-def rows_of(columns: Columns) -> list[tuple[str, ...]]:
-    return [tuple(columns), *zip(*columns.values(), strict=True)]
-
-
-def reference_name(audit: Audit) -> str:
-    """Below γ = 1 it is the gradient neither of the return nor of the discounted return."""
-    gamma = audit.config["gamma"]
-    return "the return's gradient" if gamma == 1 else f"plain REINFORCE at γ = {gamma:g}"
-
-
-def audit_title(audit: Audit) -> str:
-    config = audit.config
-    return (
-        f"{config['env'].rpartition(':')[2]}: {config['methods'][0]}'s policy after "
-        f"{plural(config['episodes'], 'episode')}, frozen"
-    )
-
-
-def audit_report(audit: Audit) -> str:
-    config, entries, blank = audit.config, list(audit.methods.values()), [MISSING] * 2
-    unseen = [  # it matters only where no difference was found
-        f"{math.floor(100 * x['unseen']['mean'])}%"
-        if x["tilt"]["low"] == 0 and x["scale"]["low"] <= 1 <= x["scale"]["high"]
-        else MISSING
-        for x in entries
-    ]
-    columns = {
-        "method": [*audit.methods, "(best constant)", "(fitted value)"],
-        "scale": [with_interval(each["scale"]) for each in entries] + blank,
-        "tilt": [with_interval(each["tilt"]) for each in entries] + blank,
-        "noise": column([each["noise"] for each in (*entries, *audit.limits.values())]),
-        "verdict": [each["verdict"] for each in entries] + blank,
-        "unseen bias": unseen + blank,
-    }
-    seeds, fresh = plural(config["num_seeds"], "seed"), plural(config["audit"], "fresh episode")
-    lines = [
-        f"{audit_title(audit)}; {fresh} in batches of {config['batch_episodes']}, {seeds}\n",
-        *aligned(columns),
-        f"Scale and tilt, [98% interval]: 1 and 0 where it averages to {reference_name(audit)}.",
-        "Noise: the episodes that it takes until the estimate's variance equals its squared mean.",
-        "Unseen bias: up to this share of the gradient could have gone unseen.",
-        "In brackets: the noise under the best single number, and under a fully fitted critic.",
-    ]
-    for name, entry in audit.methods.items():
-        if enough := entry["episodes_to_settle"]:
-            lines.append(f"{name}: inconclusive. About --audit {enough} would settle it.")
-    if silent := entries[0]["scale"]["per_seed"].count(None):
-        lines.append(
-            f"On {silent} of {seeds}, {fresh} cannot tell the gradient from zero, so the noise is "
-            "at least as shown. Raise --audit, or audit an earlier policy."
-        )
-    return "\n".join(lines)
+    if median < math.inf:
+        line += f", the median seed at episode {median:g}"
+    return line + "."

@@ -1,4 +1,4 @@
-"""Save and load finished runs. docs/reference.md describes the format."""
+"""Save and load runs. docs/reference.md describes the format."""
 
 import io
 import zipfile
@@ -10,10 +10,13 @@ import torch
 
 from reinforce_lab.errors import RunFailed
 from reinforce_lab.measure.run import Run, as_arrays
+from reinforce_lab.plain_values import Config
 from reinforce_lab.store.files import staged
 
-FORMAT = 3
-SETTINGS_OF_FORMAT_1: dict[str, Any] = {"scaling": "none", "env_kwargs": {}}
+FORMAT = 4
+SETTINGS_OF_FORMAT_1: Config = {"scaling": "none", "env_kwargs": {}}
+
+Saved = dict[str, Any]  # what `torch.load` gives
 
 
 class UnreadableRun(RunFailed):
@@ -21,26 +24,20 @@ class UnreadableRun(RunFailed):
 
 
 def save_run(run: Run, path: Path) -> None:
-    curves = {name: torch.from_numpy(curve) for name, curve in run.curves.items()}
+    saved = {"format": FORMAT, **vars(run)}
+    saved["curves"] = {name: torch.from_numpy(curve) for name, curve in run.curves.items()}
     archive = io.BytesIO()  # torch would report a full disk as an inner error of its own
-    torch.save({"format": FORMAT} | vars(run) | {"curves": curves}, archive)
-    with staged(path.parent, [path]) as temporary:
+    torch.save(saved, archive)
+    with staged(path.parent, [path]) as temporaries:
         path.parent.mkdir(exist_ok=True)
-        temporary[path].write_bytes(archive.getbuffer())
+        temporaries[path].write_bytes(archive.getbuffer())
 
 
 def load_run(path: Path) -> Run:
     try:
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():  # torch.load does not verify checksums
-                raise zipfile.BadZipFile
-        with torch.serialization.safe_globals([bytes]):  # b"" is pickled as a call
-            saved = torch.load(path, weights_only=True)
+        saved = read_checked(path)
         if saved["format"] <= FORMAT:
-            migrate(saved)
-            saved["curves"] = as_arrays({k: curve.numpy() for k, curve in saved["curves"].items()})
-            names = {each.name for each in fields(Run)} & saved.keys()
-            return Run(**{name: saved[name] for name in names})
+            return as_run(saved)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise UnreadableRun(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:  # damage surfaces as almost any kind of error
@@ -48,13 +45,28 @@ def load_run(path: Path) -> Run:
     raise UnreadableRun(f"{path} has format {saved['format']}, from a newer release")
 
 
-def migrate(saved: dict[str, Any]) -> None:
+def read_checked(path: Path) -> Saved:
+    with zipfile.ZipFile(path) as archive:
+        if archive.testzip():  # torch.load does not verify the checksums
+            raise zipfile.BadZipFile
+    with torch.serialization.safe_globals([bytes]):  # b"" is pickled as a call
+        return torch.load(path, weights_only=True)
+
+
+def as_run(saved: Saved) -> Run:
+    migrate(saved)
+    saved["curves"] = as_arrays({name: curve.numpy() for name, curve in saved["curves"].items()})
+    return Run(**{field.name: saved[field.name] for field in fields(Run) if field.name in saved})
+
+
+def migrate(saved: Saved) -> None:
+    """Bring a file of an earlier format up to date. A key that it lacks takes its default."""
     critic = saved["baseline"]
     if saved["format"] < 2:
         saved["settings"] = SETTINGS_OF_FORMAT_1 | saved["settings"]
-        if (size := critic.pop("return_size.value", None)) is not None:
-            # Its critic was max(1, size)·V, which is today's with no slope.
-            critic |= {"slope": torch.zeros(()), "spread": size.clamp(min=1)}
+        if "return_size.value" in critic:  # it was max(1, size)·V, which is today's with no slope
+            critic["slope"] = torch.zeros(())
+            critic["spread"] = critic.pop("return_size.value").clamp(min=1)
     if "slope" in critic and "spread" in critic:
         critic.setdefault("horizon", torch.tensor(0))  # its clock ran down from the time limit
     if saved["format"] < 3:

@@ -194,7 +194,7 @@ def test_ctrl_c_while_reports_move_into_place_waits_for_the_last(experiment, mon
 
 def test_what_a_killed_command_left_is_removed(experiment):
     Path("output/runs").mkdir(parents=True)
-    for name in "runs/.vanilla_seed9_0.pt.123.tmp", ".tmp.summary.json", ".mine.tmp":
+    for name in "runs/.tmp.vanilla_seed9_0.pt", ".tmp.summary.json", ".mine.tmp":
         Path("output", name).touch()
     experiment()
     assert [path.name for path in Path("output").rglob("*tmp*")] == [".mine.tmp"]

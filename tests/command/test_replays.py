@@ -10,7 +10,7 @@ from torch import nn
 
 from reinforce_lab.command import replays
 from reinforce_lab.command.replays import gif_names
-from reinforce_lab.report import gifs, panels
+from reinforce_lab.report import camera, gifs, panels
 
 from by_hand import summed_returns
 from helpers import SMALL, run_files, snapshot
@@ -174,9 +174,11 @@ def test_a_cart_that_leaves_the_track_did_not_fall(render, script):
 
 
 def test_small_replays_show_one_moment_although_the_first_has_more_frames(render, monkeypatch):
-    statuses, headed = [], panels.headed
-    monkeypatch.setattr(replays, "TILE_FRAMES", 1)
-    monkeypatch.setattr(panels, "headed", lambda *x: statuses.append(x[2].split()) or headed(*x))
+    statuses, headed = [], panels.panel_with_header
+    monkeypatch.setattr(camera, "TILE_FRAMES", 1)
+    monkeypatch.setattr(
+        panels, "panel_with_header", lambda *x: statuses.append(x[2].split()) or headed(*x)
+    )
     render(f"{SMALL} --env MountainCar-v0 --max-episode-steps 42 --methods vanilla --replays 2")
     shown = {(int(words[1]), float(words[-1])) for words in statuses if "mean" in words}
     assert shown == {(step, -step) for step in (*range(0, 42, 4), 42)}  # each step costs 1

@@ -5,8 +5,8 @@ import pytest
 from pytest import approx
 
 from reinforce_lab import load_results
-from reinforce_lab.command.experiment import best_value
-from reinforce_lab.report.summary import Results
+from reinforce_lab.command.sweeps import best_value
+from reinforce_lab.report.results import Results
 from reinforce_with_baseline import evaluate
 
 from helpers import csv_rows, made_up_run, summary, tables

@@ -9,8 +9,9 @@ from pytest import approx
 
 import reinforce_with_baseline as script
 from benchmarks.exact_tasks import Ladder, ladder_gradient
-from reinforce_lab.measure.audit import Auditor, finding, lowest_point
-from reinforce_lab.measure.verdicts import judge, noise
+from reinforce_lab.measure.audit import audit_seed, lowest_point
+from reinforce_lab.measure.tally import finding
+from reinforce_lab.measure.verdicts import judge, noise, unseen
 
 from by_hand import gradient_by_hand, summed_returns, trace_of_covariance
 from helpers import Player, small_settings
@@ -34,7 +35,7 @@ class Myopic(script.Baseline):
 
 
 def audited(settings, methods, episodes):
-    found = Auditor(methods, episodes, lambda _: None).run(script.algorithm(), settings, 0)
+    found = audit_seed(script.algorithm(), settings, methods, episodes, 0, lambda _: None)
     return found, {k.split(":")[-1]: judge([x], episodes) for k, x in found.methods.items()}
 
 
@@ -181,3 +182,9 @@ def test_a_methods_findings_do_not_depend_on_the_others():
         settings, ["baseline", "state-only", f"{script.__name__}:TimeAwareValue", "gae"], 200
     )
     assert few == {name: many[name] for name in few}
+
+
+def test_the_unseen_bias_is_an_upper_bound():
+    rng = np.random.default_rng(0)
+    bounds = [unseen(made_up(rng, signal=20, bias=2, size=300)) for _ in range(50)]
+    assert sum(bound >= 2 / 20 for bound in bounds) >= 48  # an estimate would lie below it as often

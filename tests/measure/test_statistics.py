@@ -2,19 +2,25 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from reinforce_lab.measure.statistics import drawdown, estimate, first_reaching, moving_average
+from reinforce_lab.measure.statistics import (
+    across_seeds,
+    drawdown,
+    first_reaching,
+    improving,
+    moving_average,
+)
 from reinforce_lab.report.table import conclusion, target_line
 
 
 def test_the_interval_matches_a_t_table():
-    result = estimate([1, None, 2, 6])
+    result = across_seeds([1, None, 2, 6])
     half_width = 4.303 * np.sqrt(7 / 3)  # two degrees of freedom
     assert (result["mean"], result["median"]) == (3, 2)
     assert (result["low"], result["high"]) == approx((3 - half_width, 3 + half_width), abs=1e-3)
 
 
 def test_one_seed_has_no_interval():
-    assert estimate([4]) == {"mean": 4, "low": None, "high": None, "median": 4, "per_seed": [4]}
+    assert across_seeds([4]) == {"mean": 4, "low": None, "high": None, "median": 4, "per_seed": [4]}
 
 
 def test_curves_by_hand():
@@ -38,9 +44,16 @@ def test_curves_by_hand():
     ],
 )
 def test_the_verdict_follows_the_interval(differences, words):
-    assert words in conclusion("baseline", estimate(differences))
+    assert words in conclusion("baseline", across_seeds(differences))
 
 
 def test_seeds_that_miss_the_target_count_as_last():
     assert "2/3 seeds, the median seed at episode 90" in target_line("m", 195, [60, None, 90])
     assert "median" not in target_line("m", 195, [60, None, None])
+
+
+def test_a_policy_improves_from_a_tenth_to_nine_tenths_of_its_rise():
+    # The mean of the last 20 rises from 0 to 1000. On the ramp, it lags 9.5 behind the return.
+    returns = np.clip(np.arange(1200) - 50, 0, 1000)
+    assert improving(returns) == slice(160, 961)  # counted from 0: 100.5 at 160, and 900.5 at 960
+    assert improving(-returns) == slice(0, 1200)

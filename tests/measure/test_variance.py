@@ -7,7 +7,8 @@ import torch
 from pytest import approx
 
 from reinforce_lab.errors import RunFailed
-from reinforce_lab.measure.variance import Variance, variance_of
+from reinforce_lab.measure.true_values import with_true_values
+from reinforce_lab.measure.variance import WindowVariance
 from reinforce_with_baseline import networks, train
 
 from by_hand import gradient_by_hand, summed_returns, trace_of_covariance
@@ -19,11 +20,20 @@ from helpers import small_settings, toy
 def test_window_variance_matches_numpy_even_as_the_vectors_vanish(window, shrink):
     noise = np.random.default_rng(0).normal(3, 1, (60, 37))
     vectors = (noise * 1e4 * shrink ** np.arange(60)[:, None]).astype(np.float32)
-    variance = Variance(window)
-    assert variance.add(vectors[0]) == 0
+    variance = WindowVariance(window)
+    variance.add(vectors[0])
+    assert variance.value == 0
     for count in range(2, 61):
         expected = trace_of_covariance(vectors[:count][-window:])
-        assert variance.add(vectors[count - 1]) == approx(expected, rel=1e-6, abs=0)
+        variance.add(vectors[count - 1])
+        assert variance.value == approx(expected, rel=1e-6, abs=0)
+
+
+def variance_of(vectors):
+    variance = WindowVariance(len(vectors))
+    for vector in vectors:
+        variance.add(vector)
+    return variance.value
 
 
 def test_running_variance_matches_numpy():
@@ -81,9 +91,9 @@ def test_the_probe_compares_the_gradients_of_the_training_episodes(script, metho
     run = train(settings, method, 0)
     expected = [trace_of_covariance(without[:count][-4:]) for count in range(2, len(without) + 1)]
     assert run.curves["grad_variance_without"] == approx(expected, rel=1e-3)
-    ratio = trace_of_covariance(trained[-3:]) / trace_of_covariance(without[-3:])
+    ratio = trace_of_covariance(trained[-4:]) / trace_of_covariance(without[-4:])
     assert run.probes[-1]["variance_ratio"] == approx(ratio, rel=1e-3)
-    episodes = [6, 12, 14] if "batch_episodes" in changes else [3, 6, 9, 12, 14]
+    episodes = [4, 6, 10, 12, 14] if "batch_episodes" in changes else [3, 6, 9, 12, 14]
     assert [probe["episode"] for probe in run.probes] == episodes
 
 
@@ -123,7 +133,9 @@ def test_advantages_that_would_broadcast_are_refused(script, probe_episodes):
 
 def test_the_scenes_true_values_are_those_of_gymnasiums_own_rollouts():
     settings = small_settings(episodes=60, lr=0.01, max_episode_steps=200)
-    scene = train(settings, "baseline", 0).scene
+    run = train(settings, "baseline", 0)
+    assert "truth" not in run.scene  # training does no work for the figure
+    scene = with_true_values(run)
     policy, _ = networks(train(replace(settings, episodes=scene["after"]), "baseline", 0))
     env, returns = gym.make("CartPole-v1", max_episode_steps=180), []
     torch.manual_seed(0)
@@ -146,3 +158,16 @@ def test_the_scene_shows_the_methods_own_advantages():
     assert scene["advantages"].numpy() == approx(
         1 + 0.99 * following - scene["values"].numpy(), abs=1e-4
     )
+
+
+def test_a_policy_that_was_edited_since_gives_no_true_values(script):
+    run = train(small_settings(episodes=60, lr=0.01), "baseline", 0)
+
+    class Policy(script.Policy):
+        def __init__(self, task, settings):
+            super().__init__(task, settings)
+            self.net[1] = torch.nn.Tanh()
+
+    assert "truth" in with_true_values(run)
+    script.Policy = Policy
+    assert "truth" not in with_true_values(run)

@@ -7,7 +7,7 @@ import torch
 from pytest import approx
 
 from reinforce_lab import figures, load_results
-from reinforce_lab.command.flags import read_kwargs
+from reinforce_lab.command.spelling import read_kwargs
 from reinforce_lab.errors import BadInput, RunFailed
 from reinforce_with_baseline import train
 

@@ -10,7 +10,8 @@ from torch import nn
 from torch.distributions import Categorical
 
 from reinforce_lab.play import kernel
-from reinforce_lab.play.actor import NOT_COMPILED, CompiledNetwork
+from reinforce_lab.play.actor import NOT_COMPILED
+from reinforce_lab.play.compiling import CompiledNetwork
 
 from helpers import Player, small_settings
 
@@ -89,8 +90,6 @@ def test_the_compiled_network_matches_torch(layer, width):
     hidden = nn.Sequential(nn.Linear(width, width, bias=False), layer)
     net = nn.Sequential(nn.Linear(4, width), layer, hidden, hidden, nn.Linear(width, 2))
     network = CompiledNetwork(net, 4, 2)
-    for slot, source in network.copies:
-        slot[...] = source
     for state in torch.randn(20, 4) * torch.logspace(-1, 1.5, 20)[:, None]:
         assert network(state.numpy()) == approx(net(state).detach().numpy(), abs=2e-5)
 

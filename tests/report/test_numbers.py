@@ -9,9 +9,11 @@ from pytest import approx
 
 from reinforce_lab import figures
 from reinforce_lab.errors import BadInput
-from reinforce_lab.measure.audit import SeedAudit, finding
-from reinforce_lab.report import table, writing
-from reinforce_lab.report.summary import Audit, Results
+from reinforce_lab.measure.audit import SeedAudit
+from reinforce_lab.measure.tally import finding
+from reinforce_lab.report import audit_table, episodes_csv, table
+from reinforce_lab.report.audit_table import Audit
+from reinforce_lab.report.results import Results
 
 from helpers import made_up_run
 
@@ -122,9 +124,12 @@ def test_a_ratio_is_marked_where_it_rescales_and_hidden_where_nothing_was_learne
 def test_users_text_stays_text(tmp_path):
     name = r"=_my|$\bad{$ 50%"
     results = Results.of([made_up_run(name, 0, [1, -3], ratios=[1, 2])])
-    assert r"| =\_my\|\$\\bad{\$ 50% | -1 |" in table.markdown(results)
-    assert r"=\_my\textbar{}\$\textbackslash{}bad\{\$ 50\% & $-$1 &" in table.latex(results)
-    writing.write_episodes(results, tmp_path / "cells")
+    assert r"| =\_my\|\$\\bad{\$ 50% | -1 |" in table.table_of(results).as_markdown()
+    assert (
+        r"=\_my\textbar{}\$\textbackslash{}bad\{\$ 50\% & $-$1 &"
+        in table.table_of(results).as_latex()
+    )
+    episodes_csv.write_episodes(results, tmp_path / "cells")
     assert f"'{name},0,2,-3.0," in (tmp_path / "cells").read_text()
     for draw in figures.returns, figures.probe:
         assert draw(results)._repr_png_().startswith(b"\x89PNG")
@@ -182,6 +187,22 @@ def test_the_advantage_figure(results):
     raw, centred, course = figures.advantages(results).axes
     assert (raw.get_title(), centred.get_title()) == ("mean 6, sd 4", "mean -1, sd 3")
     assert course.get_lines()[0].get_ydata().tolist() == [4, 0, -4, 8]
+    # In episode 1, 20 steps lie at 5 ± 1 and 5 steps at 0 ± 1. Pooled, their variance is 1 + 4.
+    band = course.collections[0].get_paths()[0].vertices
+    assert sorted(set(band[band[:, 0] == 1, 1])) == approx([4 - 5**0.5, 4 + 5**0.5])
+
+
+def test_a_tie_does_not_beat_vanilla():
+    finals = {"vanilla": [5, 5, 5, 5], "constant": [5, 5, 6, 4]}
+    runs = [made_up_run(m, seed, [0, x]) for m in finals for seed, x in enumerate(finals[m])]
+    results = Results.of(runs)
+    assert results.summary["constant"]["share_beating_vanilla"] == 0.25
+    assert "ahead on 1/4 seeds" in table.report(results)
+
+
+def test_the_interval_of_a_probes_ratio_stays_positive(results):
+    ratio = results.summary["baseline"]["probe"][-1]["variance_ratio"]
+    assert 0 < ratio["low"] < 0.2 < ratio["high"]
 
 
 def test_three_seeds_tell_a_count_from_all_and_a_median_from_a_mean():
@@ -238,7 +259,7 @@ def test_the_audits_table_and_figures():
     seed = SeedAudit(methods, limits, np.polynomial.Polynomial([360, -180, 30]), clouds)
     config = {"env": "A-v0", "methods": ["a"], "episodes": 5, "audit": 80, "batch_episodes": 1}
     audit = Audit([seed], config | {"num_seeds": 1, "gamma": 0.9, "seed": 0})
-    report = table.audit_report(audit)
+    report = audit_table.report(audit)
     assert [re.split(r"\s{2,}", line) for line in report.splitlines()[3:6]] == [
         ["a", "1 [1, 1]", "0 [0, 0]", "40.0 [40.0, 40.0]", "no bias found", "0%"],
         ["b", "0.5 [0.5, 0.5]", "0.8 [0.8, 0.8]", "8 [8, 8]", "biased", "-"],

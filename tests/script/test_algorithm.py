@@ -10,8 +10,9 @@ import torch
 from pytest import approx
 
 from benchmarks.short_corridor import gradient_estimates, standard_error
-from reinforce_lab.errors import BadInput, RunFailed
-from reinforce_lab.store.identity import Enough
+from reinforce_lab import update_standardizers
+from reinforce_lab.errors import BadInput, RunFailed, StopTraining
+from reinforce_lab.settings import flag
 from reinforce_with_baseline import (
     METHODS,
     RunningMean,
@@ -22,7 +23,7 @@ from reinforce_with_baseline import (
 )
 
 from by_hand import gradient_by_hand, summed_returns
-from helpers import Player, episodes_paying, observe, small_settings, toy
+from helpers import Player, episodes_paying, small_settings, toy
 
 
 class Learner:
@@ -36,7 +37,7 @@ class Learner:
     def update(self, batch=None):
         batch = batch or self.player.play()
         estimate = update(self.policy, self.optimizer, self.baseline, batch, self.settings)
-        observe([self.baseline], batch)
+        update_standardizers([self.baseline], batch)
         return estimate
 
 
@@ -134,7 +135,7 @@ def test_the_clock_runs_down_from_a_length_that_is_met_twice_and_never_passed():
     baseline = Learner("baseline", gamma=1, max_episode_steps=10).baseline
     for length, horizon in (4, 10), (2, 10), (4, 4), (3, 4), (5, 10), (5, 5):
         baseline.observe(episodes_paying([0] * length))
-        assert baseline.time_left(torch.tensor([1])).item() == approx(1 - 1 / horizon)
+        assert baseline.clock.time_left(torch.tensor([1])).item() == approx(1 - 1 / horizon)
 
 
 def test_the_critic_knows_that_a_falling_pole_is_worth_little(script):
@@ -145,10 +146,10 @@ def test_the_critic_knows_that_a_falling_pole_is_worth_little(script):
             batch = [script.play_episode(recorder.env, recorder.actor) for _ in range(20)]
             values = [recorder.baseline(episode.states) for episode in batch]
             shares.append(np.mean([each[-1] for each in values]) / torch.cat(values).mean())
-            raise Enough
+            raise StopTraining
 
     for seed in range(8):
-        with suppress(Enough):
+        with suppress(StopTraining):
             train(script.Settings(probe_episodes=0), "baseline", seed, look)
     assert np.median(shares) < 0.4
 
@@ -161,7 +162,9 @@ def test_while_every_episode_times_out_the_advantage_is_zero():
 
 def test_an_edit_to_the_returns_leaves_the_critics_clock_alone(script):
     script.discounted_returns = lambda rewards, gamma: torch.full([len(rewards)], sum(rewards))
-    clock = Learner("baseline", gamma=0.5, max_episode_steps=3).baseline.time_left(torch.arange(3))
+    clock = Learner("baseline", gamma=0.5, max_episode_steps=3).baseline.clock.time_left(
+        torch.arange(3)
+    )
     assert clock.tolist() == approx([1, 1.5 / 1.75, 1 / 1.75])
 
 
@@ -189,9 +192,22 @@ def test_a_short_run_learns_on_the_fast_path_and_writes_nothing():
     assert not any(Path().iterdir())
 
 
-@pytest.mark.parametrize("wrong", [{"gamma": 2}, {"episodes": 2.5}, {"scaling": "off"}])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"gamma": 2},
+        {"episodes": 2.5},
+        {"scaling": "off"},
+        {"loss_reduction": None},
+        {"lr": None},
+        {"gamma": "0.5"},
+        {"hidden": True},
+        {"env": None},
+        {"env_kwargs": None},
+    ],
+)
 def test_train_checks_its_arguments(wrong):
-    with pytest.raises(BadInput, match=f"--{next(iter(wrong))}"):
+    with pytest.raises(BadInput, match=f"{flag(next(iter(wrong)))} must be"):
         train(small_settings(**wrong), "vanilla", 0)
 
 

@@ -11,9 +11,8 @@ import pytest
 import torch
 from pytest import approx
 
-import render_cartpole_baseline
 from reinforce_lab import figures, load_results
-from reinforce_lab.command.experiment import Options
+from reinforce_lab.command.options import Options, ReplayOptions
 from reinforce_lab.settings import flag
 from reinforce_with_baseline import Settings
 
@@ -154,7 +153,7 @@ def test_an_exported_policy_runs_with_torch_alone(script, experiment, monkeypatc
 
 def test_the_reference_has_every_flag():
     text = (ROOT / "docs/reference.md").read_text("utf-8")
-    for kind in Settings, Options, render_cartpole_baseline.Options:
+    for kind in Settings, Options, ReplayOptions:
         assert [each.name for each in fields(kind) if f"`{flag(each.name)}" not in text] == []
 
 

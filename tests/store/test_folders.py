@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from reinforce_lab import load_results
 from reinforce_lab.errors import BadInput
-from reinforce_lab.measure import recorder
+from reinforce_lab.measure import memory
 from reinforce_lab.store.run_files import load_run
 from reinforce_with_baseline import train
 
@@ -37,7 +37,7 @@ def edit_cell(column, text, folder="output"):
     Path(folder, "episodes.csv").write_text("\n".join(map(",".join, lines)))
 
 
-@pytest.mark.parametrize("stored", [None, "format_1/output", "format_2"])
+@pytest.mark.parametrize("stored", [None, "format_1/output", "format_2", "format_3"])
 @pytest.mark.parametrize(("column", "text"), [("return", "499"), ("return", ""), ("steps", "9999")])
 def test_the_csv_counts_only_without_run_files_and_is_then_checked(
     experiment, stored, column, text
@@ -101,7 +101,7 @@ def test_a_runs_identity_covers_what_it_used_and_no_more(experiment, render):
 
 
 def test_memory_limits_the_steps_that_are_really_played(monkeypatch):
-    monkeypatch.setattr(recorder, "BUDGET", 3.1e7)  # the critic's clock takes 3e7
+    monkeypatch.setattr(memory, "BUDGET", 3.1e7)  # the critic's clock takes 3e7
     assert len(train(toy("Bandit", max_episode_steps=10**6), "baseline", 0).curves["return"]) == 4
     for settings in toy("Endless"), small_settings(episodes=200, batch_episodes=200):
         settings.max_episode_steps = 10**6

@@ -7,7 +7,7 @@ import pytest
 import torch
 from pytest import approx
 
-from reinforce_lab import load_results
+from reinforce_lab import figures, load_results
 from reinforce_lab.store.run_files import load_run
 from reinforce_with_baseline import networks
 
@@ -93,7 +93,7 @@ def test_a_changed_data_file_is_noticed_and_the_earlier_run_is_kept(experiment, 
 def test_the_digest_covers_the_training_modules(experiment, monkeypatch):
     experiment()
     read = Path.read_bytes
-    for name, reused in ("table.py", 4), ("kernel.py", 0), ("probe.py", 0):
+    for name, reused in ("table.py", 4), ("kernel.py", 0), ("ratio.py", 0):
         monkeypatch.setattr(
             Path, "read_bytes", lambda path, name=name: read(path) + b"#" * (path.name == name)
         )
@@ -142,7 +142,11 @@ def test_a_stored_run_opens_whole_and_replays(render):
     assert values.tolist() == approx([-3.553433, -3.553443])  # as that release's critic gave them
 
 
-@pytest.mark.parametrize("folder", [STORED / "output", ROOT / "tests" / "format_2"], ids=["1", "2"])
+@pytest.mark.parametrize(
+    "folder",
+    [STORED / "output", ROOT / "tests/format_2", ROOT / "tests/format_3"],
+    ids=["1", "2", "3"],
+)
 def test_a_stored_folder_opens_whole(folder, experiment):
     results = load_results(folder)
     assert all(run.policy for runs in results.runs.values() for run in runs)
@@ -165,3 +169,19 @@ def test_without_scaling_a_stored_run_is_trained_again_as_it_was(experiment):
 def test_a_newer_format_is_refused_by_name(render):
     torch.save({"format": 99}, "future.pt")
     assert "newer release" in render("--policy future.pt").stderr
+
+
+def test_a_file_of_format_3_keeps_its_scene_and_its_probes():
+    results = load_results(ROOT / "tests/format_3")
+    stored = summary(ROOT / "tests/format_3")["methods"]["baseline"]["probe"]
+    for ours, theirs in zip(results.summary["baseline"]["probe"], stored, strict=True):
+        assert ours["variance_ratio"]["per_seed"] == theirs["variance_ratio"]["per_seed"]
+    assert "True value, at step 20" in [axes.get_title() for axes in figures.scene(results).axes]
+
+
+def test_a_gaussian_policy_of_format_3_fits_todays_networks():
+    policy, critic = networks(load_run(ROOT / "tests/format_3/pendulum.pt"))
+    saved = torch.load(ROOT / "tests/format_3/pendulum.pt")
+    policy.load_state_dict(saved["policy"])  # as the recipe for a warm start does
+    critic.load_state_dict(saved["baseline"])
+    assert critic.clock.horizon == 20

@@ -5,6 +5,8 @@ dict from labels to such runs.
 """
 
 from reinforce_lab.report.figures.audits import audit, mechanism
-from reinforce_lab.report.figures.critic import advantages, scene
+from reinforce_lab.report.figures.episode import scene
+from reinforce_lab.report.figures.noise import probe, variance
+from reinforce_lab.report.figures.signal import advantages
 from reinforce_lab.report.figures.sweeps import sweep, sweep_curves
-from reinforce_lab.report.figures.training import probe, recorded, returns, variance
+from reinforce_lab.report.figures.training import recorded, returns

@@ -4,70 +4,103 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from reinforce_lab.measure.audit import SeedAudit, lowest_point
-from reinforce_lab.measure.run import REFERENCE
+from reinforce_lab.measure.algorithm import REFERENCE
+from reinforce_lab.measure.audit import lowest_point
+from reinforce_lab.report.audit_table import Audit
 from reinforce_lab.report.colours import colours
 from reinforce_lab.report.figures import parts
-from reinforce_lab.report.summary import Audit
-from reinforce_lab.report.table import audit_title, reference_name
+
+LIMIT_COLOUR = "0.3"
+
+
+def colours_of(result: Audit) -> dict[str, str]:
+    return colours({name: name for name in (*result.methods, REFERENCE)})
 
 
 def audit(result: Audit) -> Figure:
-    """A row for each method: a good one lies at the left in both panels."""
-    entries = result.methods | {k.replace("_", " "): x for k, x in result.limits.items()}
+    """A row for each method. A good one lies at the left in both panels."""
+    rows = len(result.methods) + len(result.limits)
     caption = "Large dots: means. Bars: their intervals, as in the table. Small dots: seeds."
-    figure = parts.page(audit_title(result), caption, height=0.55 + 0.07 * len(entries))
-    tilts, noises = figure.subplots(1, 2, sharey=True)
-    palette, labels = colours({name: name for name in result.methods}), []
-    for row, (name, entry) in enumerate(entries.items()):
-        for axes, key in (tilts, "tilt"), (noises, "noise"):
-            if key in entry:
-                parts.dots(axes, row, entry[key], palette.get(name, "0.3"), 0.5, across=True)
-        labels.append(parts.as_text(f"{name}: {entry['verdict']}" if "verdict" in entry else name))
-    widest = max(entry["tilt"]["high"] or 0 for entry in result.methods.values())
-    tilts.set_yticks(range(len(labels)), labels)
-    tilts.set(ylim=(len(labels) - 0.5, -0.5), xlim=(-0.02, max(0.3, widest + 0.05)))
-    tilts.set_xlabel(f"Tilt: the sine of the angle to {reference_name(result)}")
-    seeds = [entry["noise"]["per_seed"] for entry in entries.values()]
-    parts.log_scale(noises, seeds, "The gradient does not vary.", "x")
-    noises.set_xlabel("Noise: episodes until variance = ‖mean‖²")
+    figure = parts.page(result.title, caption, height=0.55 + 0.07 * rows)
+    left, right = figure.subplots(1, 2, sharey=True)
+    tilts(left, result)
+    noises(right, result)
     return figure
+
+
+def tilts(axes: Axes, result: Audit) -> None:
+    palette = colours_of(result)
+    for row, (name, judgement) in enumerate(result.methods.items()):
+        parts.dots(axes, row, judgement["tilt"], palette[name], width=0.5, horizontal=True)
+    widest = max(judgement["tilt"]["high"] or 0 for judgement in result.methods.values())
+    axes.set_xlim(-0.02, max(0.3, widest + 0.05))
+    axes.set_xlabel(f"Tilt: the sine of the angle to {result.reference_name}")
+
+
+def noises(axes: Axes, result: Audit) -> None:
+    palette = colours_of(result)
+    labels = [f"{name}: {judgement['verdict']}" for name, judgement in result.methods.items()]
+    labels += [name.replace("_", " ") for name in result.limits]
+    for row, (name, noise) in enumerate(result.noises.items()):
+        parts.dots(axes, row, noise, palette.get(name, LIMIT_COLOUR), width=0.5, horizontal=True)
+    axes.set_yticks(range(len(labels)), [parts.as_text(label) for label in labels])
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    seeds = [np.array(noise["per_seed"], float) for noise in result.noises.values()]
+    parts.log_scale(axes, seeds, "The gradient does not vary.", which="x")
+    axes.set_xlabel("Noise: episodes until variance = ‖mean‖²")
 
 
 def mechanism(result: Audit) -> Figure:
     """A baseline narrows the gradients around one mean, unless it is too large."""
     caption = f"Seed {result.config['seed']}. Left: the plane in which the gradients vary most."
-    figure = parts.page(audit_title(result), caption, height=1.15)
+    figure = parts.page(result.title, caption, height=1.15)
     left, right = figure.subplots(1, 2)
-    palette = colours({name: name for name in (*result.methods, REFERENCE)})
-    for (name, cloud), sign in zip(result.seeds[0].clouds.items(), "+x", strict=True):
-        label = "no baseline" if name == REFERENCE else f"with {name}"
-        points = np.pad(cloud, [(0, 0), (0, 2 - cloud.shape[1])])  # a policy may have one weight
-        label, colour = parts.as_text(label), palette.get(name, "0.3")
-        left.scatter(points[:, 0], points[:, 1], s=10, alpha=0.5, lw=0, color=colour, label=label)
-        left.plot(*points.mean(0), sign, color="k", ms=13, mew=1.5, zorder=4, label="their mean")
-    left.set(title="Each dot is one episode's gradient", xlabel="First principal component")
-    left.set_ylabel("Second principal component")
-    left.legend(fontsize="small", markerscale=1.2, ncols=2)
-    variance_against_constant(right, result.seeds[0], result, palette)
+    clouds(left, result)
+    variance_against_constant(right, result)
     return figure
 
 
-def variance_against_constant(axes: Axes, seed: SeedAudit, result: Audit, palette: dict) -> None:
-    best = lowest_point(parabola := seed.parabola)
+def clouds(axes: Axes, result: Audit) -> None:
+    palette = colours_of(result)
+    for (name, cloud), sign in zip(result.seeds[0].clouds.items(), "+x", strict=True):
+        label = "no baseline" if name == REFERENCE else parts.as_text(f"with {name}")
+        x, y = np.pad(cloud, [(0, 0), (0, 2 - cloud.shape[1])]).T  # a policy may have one weight
+        colour = palette.get(name, LIMIT_COLOUR)
+        axes.scatter(x, y, s=10, alpha=0.5, linewidth=0, color=colour, label=label)
+        axes.plot(x.mean(), y.mean(), sign, color="k", ms=13, mew=1.5, zorder=4, label="their mean")
+    axes.set_title("Each dot is one episode's gradient")
+    axes.set_xlabel("First principal component")
+    axes.set_ylabel("Second principal component")
+    axes.legend(fontsize="small", markerscale=1.2, ncols=2)
+
+
+def variance_against_constant(axes: Axes, result: Audit) -> None:
+    seed = result.seeds[0]
+    palette = colours_of(result)
+    parabola = seed.parabola
+    best = lowest_point(parabola)
     constants = np.linspace(-0.25, 2.4, 200) * (best or 1)
     axes.plot(constants, parabola(constants), color="black", label="a constant b")
     axes.plot(0, parabola(0), "o", ms=9, color=palette[REFERENCE], label="no baseline")
     axes.plot(best, parabola(best), "o", ms=9, color="black", label=f"best constant, {best:.3g}")
-    for name, found in seed.methods.items():
-        label, level, entry = name, found.variance, result.methods[name]
-        (scale, *_), low, high = (entry["scale"][key] for key in ("per_seed", "low", "high"))
-        if scale and not low <= 1 <= high:
-            label, level = f"{name} ÷ its scale²", level / scale**2  # shrinking is no gain
-        if name != REFERENCE:
-            label += " (biased)" * (entry["verdict"] == "biased")
-            axes.axhline(level, color=palette[name], label=parts.as_text(label))
+
+    for name, finding in seed.methods.items():
+        if name == REFERENCE:
+            continue
+        label = name
+        variance = finding.variance
+        scale = result.methods[name]["scale"]
+        its_scale = scale["per_seed"][0]
+        if its_scale and not (scale["low"] or 0) <= 1 <= (scale["high"] or 0):
+            label += " ÷ its scale²"  # shrinking the gradient is no gain
+            variance /= its_scale**2
+        if result.methods[name]["verdict"] == "biased":
+            label += " (biased)"
+        axes.axhline(variance, color=palette[name], label=parts.as_text(label))
     axes.axhline(seed.limits["fitted_value"].variance, **parts.GUIDE, label="fitted value")
-    axes.set(title="A baseline can also be too large", xlabel="Constant baseline b", ylim=(0, None))
+
+    axes.set_title("A baseline can also be too large")
+    axes.set_xlabel("Constant baseline b")
     axes.set_ylabel("Variance of one episode's gradient")
+    axes.set_ylim(bottom=0)
     axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -1,61 +1,90 @@
-"""The figures of a sweep: one experiment for each value of a setting."""
+"""The figures of a sweep, which is one experiment for each value of a setting."""
 
 import math
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reinforce_lab.report.figures import parts
-from reinforce_lab.report.summary import Results, Sweep, swept
+from reinforce_lab.report.results import Results, Sweep
+from reinforce_lab.report.summary import SummaryStatistic
 from reinforce_lab.settings import flag
 
 
-def in_order(experiments: Sweep) -> tuple[Sweep, Results]:
-    """Also one of them in which as few methods diverged as can be."""
-    numeric = all(isinstance(value, int | float) for value in experiments)
-    fullest = max(experiments.values(), key=lambda each: len(each.runs))
-    return dict(sorted(experiments.items())) if numeric else experiments, fullest
+def in_order(experiments: Sweep) -> Sweep:
+    if all(isinstance(value, int | float) for value in experiments):
+        return {value: experiments[value] for value in sorted(experiments)}
+    return experiments
+
+
+def fullest_of(experiments: Sweep) -> Results:
+    """One of the experiments in which the fewest methods diverged."""
+    return max(experiments.values(), key=lambda results: len(results.runs))
 
 
 def sweep(name: str, experiments: Sweep) -> Figure:
-    experiments, fullest = in_order(experiments)
+    """The final return, the drawdown and the variance at each value."""
+    experiments = in_order(experiments)
+    fullest = fullest_of(experiments)
     caption = "Small dots: seeds. Large: their mean. Bars: its 95% interval. A gap: it diverged."
     figure = parts.page(parts.titled(fullest, f"the effect of {flag(name)}"), caption)
-    labels = {
-        "final_return": fullest.final_label.capitalize(),
-        "drawdown": "Drawdown of the moving average",
-        "grad_variance": "Gradient variance, run average",
-    }
-    colours, values = parts.colours_of(fullest), [parts.as_text(str(x)) for x in experiments]
-    for axes, key in zip(figure.subplots(1, 3, width_ratios=[2, 1, 1]), labels, strict=True):
-        for offset, method in zip(parts.spread_out(len(colours), 0.5), colours, strict=True):
-            estimates = [swept(each, method, key) for each in experiments.values()]
-            places, means = np.arange(len(values)) + offset, [x["mean"] for x in estimates]
-            for place, estimate in zip(places, estimates, strict=True):
-                parts.dots(axes, place, estimate, colours[method], 0.3 / len(colours))
-            parts.named(axes.plot(places, np.array(means, float), color=colours[method]), method)
-        axes.set(xlabel=flag(name), ylabel=labels[key], xlim=(-0.5, len(values) - 0.5))
-        axes.set_xticks(range(len(values)), values, rotation=45 * (len(values) > 3))
-    seeds = [np.asarray(each.get_offsets())[:, 1] for each in axes.collections]
-    parts.log_scale(axes, seeds, "No variance to show.")
-    parts.legend(figure, axes)
+    returns, drawdowns, variances = figure.subplots(1, 3, width_ratios=[2, 1, 1])
+
+    against_values(returns, name, experiments, "final_return")
+    returns.set_ylabel(fullest.final_label.capitalize())
+    against_values(drawdowns, name, experiments, "drawdown")
+    drawdowns.set_ylabel("Drawdown of the moving average")
+    seeds = against_values(variances, name, experiments, "grad_variance")
+    variances.set_ylabel("Gradient variance, run average")
+    parts.log_scale(variances, [np.array(seeds, float)], "No variance to show.")
+    parts.legend(figure, returns)
     return figure
 
 
+def against_values(
+    axes: Axes, name: str, experiments: Sweep, key: SummaryStatistic
+) -> list[float | None]:
+    """Draw one entry of the summary at each swept value. Returns every seed's number."""
+    colours = parts.colours_of(fullest_of(experiments))
+    offsets = parts.spread_out(len(colours), 0.5)
+    seeds = []
+    for offset, (method, colour) in zip(offsets, colours.items(), strict=True):
+        statistics = [results.statistic(method, key) for results in experiments.values()]
+        places = np.arange(len(experiments)) + offset
+        for place, each in zip(places, statistics, strict=True):
+            parts.dots(axes, place, each, colour, width=0.3 / len(colours))
+            seeds += each["per_seed"]
+        means = np.array([each["mean"] for each in statistics], float)
+        parts.name(parts.line(axes, parts.Curve(places, means), colour), method)
+
+    labels = [parts.as_text(str(value)) for value in experiments]
+    axes.set_xticks(range(len(labels)), labels, rotation=45 if len(labels) > 3 else 0)
+    axes.set_xlim(-0.5, len(labels) - 0.5)
+    axes.set_xlabel(flag(name))
+    return seeds
+
+
 def sweep_curves(name: str, experiments: Sweep) -> Figure:
-    experiments, fullest = in_order(experiments)
-    columns = min(len(experiments), 4 if len(experiments) > 6 or len(experiments) == 4 else 3)
-    rows = math.ceil(len(experiments) / columns)
+    """The learning curves, with a panel for each value."""
+    experiments = in_order(experiments)
+    fullest = fullest_of(experiments)
+    count = len(experiments)
+    columns = 3 if count in (5, 6) else min(count, 4)
+    rows = math.ceil(count / columns)
     title = parts.titled(fullest, f"return during training, by {flag(name)}")
     caption = "Moving averages. Thick: the mean over seeds. Thin: the seeds."
     figure = parts.page(title, caption, height=0.3 + 0.7 * rows)
     for place, (value, results) in enumerate(experiments.items()):
         first = figure.axes[0] if place else None
         axes = figure.add_subplot(rows, columns, place + 1, sharey=first)
-        parts.over_seeds(axes, results, parts.learning_curve)
-        label = f"{flag(name)} {value}" + ": diverged" * (not results.runs)
-        axes.set_title(parts.as_text(label), fontsize="medium")
-        axes.set_ylabel("Return (undiscounted)" * (place % columns == 0))
+        parts.over_seeds(axes, results, parts.return_by_episode)
+        heading = f"{flag(name)} {value}"
+        if not results.runs:
+            heading += ": diverged"
+        axes.set_title(parts.as_text(heading), fontsize="medium")
+        if place % columns == 0:
+            axes.set_ylabel("Return (undiscounted)")
         if results is fullest:
             parts.legend(figure, axes)
     return figure
