@@ -11,6 +11,7 @@ the mathematics, and docs/recipes.md has the usual edits.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import gymnasium as gym
@@ -245,7 +246,9 @@ def update(
 # ---- Training ----
 
 
-def train(settings: Settings, method: str, seed: int, on_update: Callable | None = None) -> Run:
+def train(
+    settings: Settings, method: str | type[Baseline], seed: int, on_update: Callable | None = None
+) -> Run:
     """Train one policy, and return its curves and weights. This writes no files."""
     recorder = lab.Recorder(algorithm(), settings, method, seed)
     with recorder, lab.FlatEnv(make_env(settings, seed), seed, settings.rollout) as env:
@@ -553,6 +556,11 @@ def evaluate(run: Run, episodes: int = 100, greedy: bool = False) -> np.ndarray:
 def agent(run: Run, greedy: bool = True) -> Callable:
     """A function from the environment's own observation to an action that it accepts."""
     return lab.agent_of(algorithm(), run, greedy)
+
+
+def export(run: Run, path: str | Path) -> None:
+    """Write the greedy `agent` to a .pt2 file, which needs torch alone."""
+    lab.export_run(algorithm(), run, path)
 
 
 def algorithm() -> lab.Algorithm:

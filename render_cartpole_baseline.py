@@ -1,6 +1,7 @@
 """Replay trained policies as GIFs: one for each, and one with all of them side by side."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from reinforce_lab.command import replays
 from reinforce_lab.command.flags import run_command
 from reinforce_lab.command.options import ReplayOptions
 from reinforce_lab.command.planning import plan_run
+from reinforce_lab.command.publishing import print_written
 from reinforce_lab.command.replays import Subject
 from reinforce_lab.command.spelling import paths
 from reinforce_lab.command.training import find_saved_runs, train_runs
@@ -20,7 +22,9 @@ from reinforce_lab.notes import plural
 from reinforce_lab.play.environments import without_module
 from reinforce_lab.report.colours import colours
 from reinforce_lab.report.panels import Show
-from reinforce_lab.store.files import staged, writing_to
+from reinforce_lab.store.files import staged
+from reinforce_lab.store.locks import Locks
+from reinforce_lab.store.ownership import refuse_to_replace_others
 from reinforce_lab.store.run_files import load_run
 from reinforce_with_baseline import Settings, algorithm
 
@@ -37,7 +41,9 @@ def render_experiment(script: Algorithm, settings: Settings, options: ReplayOpti
     jobs = [plan_run(script, settings, method, options.output_dir) for method in options.methods]
     jobs = [replace(job, seed=options.seed or 0) for job in jobs]
     replays.check_renderer(script, jobs[0].settings)
-    with writing_to([options.output_dir]):
+    refuse_to_replace_others(gif_paths(jobs[0].settings.env, options.methods, options))
+    with Locks() as locks:
+        locks.claim([options.output_dir])
         files = find_saved_runs(jobs, options.workers)
         files |= train_runs([job for job in jobs if job not in files], options.workers)
         subjects = [Subject(job.method, load_run(files[job])) for job in jobs]
@@ -59,8 +65,15 @@ def render_files(
     for path, run in zip(files, runs, strict=True):
         name = run.method if methods.count(run.method) == 1 else path.stem
         subjects.append(Subject(name, run))
-    with writing_to([options.output_dir]):
+    names = [subject.name for subject in subjects]
+    refuse_to_replace_others(gif_paths(runs[0].settings["env"], names, options))
+    with Locks() as locks:
+        locks.claim([options.output_dir])
         write_gifs(script, subjects, options)
+
+
+def gif_paths(env_id: str, names: Sequence[str], options: ReplayOptions) -> list[Path]:
+    return [options.output_dir / name for name in replays.gif_names(env_id, names)]
 
 
 def write_gifs(script: Algorithm, subjects: list[Subject], options: ReplayOptions) -> None:
@@ -74,14 +87,13 @@ def write_gifs(script: Algorithm, subjects: list[Subject], options: ReplayOption
         show.colour = colour
         print_returns(show)
 
-    names = replays.gif_names(first_run.settings["env"], [subject.name for subject in subjects])
-    files = [options.output_dir / name for name in names]
+    files = gif_paths(first_run.settings["env"], [subject.name for subject in subjects], options)
     with staged(options.output_dir, files) as temporaries:
         contents: list[list[Show] | Show] = [shows, *shows]  # the comparison comes first
         gifs = run_all(replays.encode, contents, workers)
         for path, gif in zip(files, gifs, strict=True):
             temporaries[path].write_bytes(gif)
-    print("Wrote", *files, sep="\n  ")
+    print_written(files)
 
 
 def print_returns(show: Show) -> None:
@@ -92,11 +104,11 @@ def print_returns(show: Show) -> None:
 
 
 def main() -> None:
-    # pygame only draws into memory here, so it needs no display and no sound device.
-    os.environ.update(
-        SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", PYGAME_HIDE_SUPPORT_PROMPT="1"
-    )
-    run_command(algorithm(), ReplayOptions, render, "To go on, repeat the command.")
+    # pygame only draws into memory here. Under the "dummy" video driver, some tasks draw nothing.
+    os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    run_command(algorithm(), ReplayOptions, render)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ import tyro
 
 import reinforce_with_baseline as script
 from reinforce_lab.command.workers import run_all, worker_count
-from reinforce_lab.measure.frozen import Advance
 from reinforce_lab.measure.statistics import across_seeds, final_return
+from reinforce_lab.notes import Advance
 from reinforce_lab.play import scaling
 from reinforce_lab.report.numbers import number, with_interval
 
@@ -51,9 +51,9 @@ INGREDIENTS = {
             "self.standardize = standardizer(task, settings)", "self.standardize = lab.RawUnits()"
         ),
     ),
-    "outliers left out": (
+    "stand-ins left out": (
         Trial("toy_envs:Blind-v0", 300, 4),
-        Edit("self.seen >= self.next_look", "False"),
+        Edit("self.moments.numpy(), self.groups,", "self.moments.numpy(), self.groups * np.nan,"),
     ),
     "actions in units of the box": (
         Trial("toy_envs:Dial-v0", 300, 4, env_kwargs=(("low", 5), ("high", 35))),

@@ -7,10 +7,11 @@ script's functions through an `Algorithm`, and imports its classes only for the 
 from importlib import import_module
 from typing import Any
 
-from reinforce_lab.measure.algorithm import Algorithm
+from reinforce_lab.measure.agents import agent_of
+from reinforce_lab.measure.algorithm import Algorithm, Method
 from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Run
-from reinforce_lab.measure.trained import agent_of, evaluate_run, restore_networks
+from reinforce_lab.measure.trained import evaluate_run, restore_networks
 from reinforce_lab.play import environments
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
@@ -25,6 +26,8 @@ from reinforce_lab.play.scaling import (
 from reinforce_lab.play.spaces import Task
 from reinforce_lab.report.loading import load_results
 from reinforce_lab.settings import POSITIVE, Range
+from reinforce_lab.store.export import export_run
+from reinforce_lab.store.run_files import load_run
 
 
 def __getattr__(name: str) -> Any:

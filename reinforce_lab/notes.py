@@ -1,11 +1,36 @@
 """Speak to the user. Everything that is not a result goes to stderr."""
 
+import codecs
+import io
+import math
 import multiprocessing
 import sys
+from typing import Protocol
 
 from tqdm import tqdm
 
+SPELLED_OUT = {"γ": "gamma", "÷": "/", "∞": "inf", "≥": ">=", "−": "-", "×": "x"}
+
 already_said: set[str] = set()
+
+
+class Advance(Protocol):
+    """Tells the progress bar of more episodes."""
+
+    def __call__(self, episodes: int, recent_return: float = math.nan, /) -> object: ...
+
+
+def spell_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    sign = error.object[error.start]
+    return SPELLED_OUT.get(sign, ascii(sign).strip("'")), error.start + 1
+
+
+def print_in_any_encoding() -> None:
+    """On Windows, output that is redirected has an encoding such as cp1252, which has no γ."""
+    codecs.register_error("spell_out", spell_out)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="spell_out")
 
 
 def plural(count: int, noun: str) -> str:

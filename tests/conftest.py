@@ -55,8 +55,9 @@ def drawing_experiment(monkeypatch, capsys):
 
 @pytest.fixture
 def experiment(drawing_experiment, monkeypatch):
-    """Builds the figures, but leaves their files empty: rasterising is most of a small run."""
-    monkeypatch.setattr(figures.parts.Page, "savefig", lambda _, path, **__: path.touch())
+    """Builds the figures, but does not rasterise them, which would be most of a small run."""
+    mark = "https://matplotlib.org/"
+    monkeypatch.setattr(figures.parts.Page, "savefig", lambda _, path, **__: path.write_text(mark))
     return drawing_experiment
 
 

@@ -10,6 +10,7 @@ from reinforce_lab.measure.run import Run, as_arrays
 from reinforce_lab.plain_values import plain
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
+from reinforce_lab.play.randomness import isolated
 from reinforce_lab.play.scaling import update_standardizers
 
 ROOT = Path(__file__).parent.parent
@@ -43,7 +44,8 @@ class Player:
         self.actor = Actor(self.policy, self.env)
 
     def play(self, count=1):
-        self.actor.refresh()
+        with isolated(0):  # as in training
+            self.actor.refresh()
         return [script.play_episode(self.env, self.actor) for _ in range(count)]
 
 

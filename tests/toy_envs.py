@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium import spaces
 
 
@@ -452,3 +453,91 @@ class Turns(Dial):
 
     def score(self, action):
         return 1 - abs(action.item() - (self.episode < 200))
+
+
+@registered
+class Spikes(Cue):
+    """Prices are 20 to 40, but now and then 1,000 to 3,000. Only then does the answer count."""
+
+    length = 20
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space = spaces.Box(0, np.inf, (1,))
+
+    def observe(self):
+        self.spike = self.np_random.random() < 0.15
+        price = self.np_random.uniform(1000, 3000) if self.spike else self.np_random.uniform(20, 40)
+        self.cue = int(price > 2000)
+        return np.float32([price])
+
+    def score(self, action):
+        return self.spike * (2 * super().score(action) - 1)
+
+
+@registered
+class Misfit(Count):
+    def __init__(self, space, observation):
+        super().__init__()
+        self.observation_space, self.observation = space, observation
+
+    def observe(self):
+        return self.observation
+
+
+@registered
+class Stakes(Cue):
+    def __init__(self, stakes, bonus=lambda: 0):
+        super().__init__(pay=(stakes * 2)[0] + bonus())  # for a list, `* 2` would only repeat it
+
+
+@registered
+class Dark(Drawn):
+    """It draws nothing under SDL's dummy driver, like highway-env."""
+
+    def render(self):
+        return np.full((40, 40, 3), 255 * (os.environ.get("SDL_VIDEODRIVER") != "dummy"), np.uint8)
+
+
+@registered
+class Mover(Drawn):
+    def __init__(self, render_mode=None):
+        super().__init__(render_mode)
+        os.makedirs("simulator", exist_ok=True)  # noqa: PTH103
+        os.chdir("simulator")
+
+
+@registered
+class Double(Cue):
+    def __init__(self):
+        super().__init__()
+        torch.set_default_dtype(torch.float64)
+        self.matrix = torch.eye(2)
+
+    def observe(self):
+        return (self.matrix @ torch.tensor(super().observe().tolist())).numpy()
+
+
+@registered
+class Draw(Cue):
+    """The return is a prize that was drawn at the start, and the policy decides when to stop."""
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.drawn = float(self.np_random.integers(1000))
+        return result
+
+    def step(self, action):
+        prize, self.drawn = self.drawn, 0.0
+        self.steps += 1
+        return self.observe(), prize, bool(action) or self.steps == 5, False, {}
+
+
+@registered
+class Interrupted(Cue):
+    """Ctrl-C comes in the middle of episode 8, for as long as there is a file named `stop`."""
+
+    def score(self, action):
+        if (self.episode, self.steps) == (8, 2) and os.path.exists("stop"):  # noqa: PTH110
+            raise KeyboardInterrupt
+        return super().score(action)

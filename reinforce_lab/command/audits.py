@@ -5,27 +5,40 @@ from functools import partial
 from reinforce_lab.command.options import Options
 from reinforce_lab.command.planning import Experiment
 from reinforce_lab.command.workers import run_all, worker_count
+from reinforce_lab.errors import Diverged, RunFailed
 from reinforce_lab.measure.audit import SeedAudit, audit_seed
-from reinforce_lab.measure.frozen import Advance
+from reinforce_lab.notes import Advance
 from reinforce_lab.report.audit_table import Audit
 from reinforce_lab.store.jobs import Job
 
 
-def audit_experiments(experiments: list[Experiment], options: Options) -> list[Audit]:
+def audit_experiments(experiments: list[Experiment], options: Options) -> list[Audit | None]:
+    """None stands for a value of a sweep at which training diverged."""
     leader = options.methods[0]  # the one method that trains a policy
     jobs = [job for experiment in experiments for job in experiment.jobs_of(leader)]
     episodes = sum(job.settings.episodes + options.audit for job in jobs)
-    found = run_all(
-        partial(audit_job, options), jobs, worker_count(options.workers, jobs), episodes
-    )
-    by_job = dict(zip(jobs, found, strict=True))
-    return [
-        Audit([by_job[job] for job in experiment.jobs_of(leader)], experiment.config)
-        for experiment in experiments
-    ]
+    workers = worker_count(options.workers, jobs)
+    found = run_all(partial(audit_job, options), jobs, workers, episodes)
+    by_job = {job: seed for job, seed in zip(jobs, found, strict=True) if seed is not None}
+
+    audits: list[Audit | None] = []
+    for experiment in experiments:
+        its_jobs = experiment.jobs_of(leader)
+        is_whole = all(job in by_job for job in its_jobs)
+        audits.append(
+            Audit([by_job[job] for job in its_jobs], experiment.config) if is_whole else None
+        )
+    if not any(audits):
+        raise RunFailed("training diverged at every value of the sweep")
+    return audits
 
 
-def audit_job(options: Options, job: Job, advance: Advance) -> SeedAudit:
-    return audit_seed(
-        job.algorithm, job.settings, options.methods, options.audit, job.seed, advance
-    )
+def audit_job(options: Options, job: Job, advance: Advance) -> SeedAudit | None:
+    try:
+        return audit_seed(
+            job.algorithm, job.settings, options.methods, options.audit, job.seed, advance
+        )
+    except Diverged:
+        if not job.may_diverge:
+            raise
+        return None

@@ -1,31 +1,37 @@
 """--compare: report on several finished folders together."""
 
-from contextlib import ExitStack
-
 from reinforce_lab.command.options import Options
 from reinforce_lab.command.publishing import publish
 from reinforce_lab.command.spelling import paths, spelled
 from reinforce_lab.errors import BadInput
 from reinforce_lab.report import table, writing
 from reinforce_lab.report.loading import load_together
-from reinforce_lab.store.files import writing_to
+from reinforce_lab.report.results import Results
+from reinforce_lab.store.locks import Locks
+from reinforce_lab.store.ownership import refuse_to_replace_others
 
 
 def compare(options: Options) -> None:
-    results, differences = load_together(paths(options.compare or ()))
-    against = None
-    if options.against is not None:
-        methods = [runs[0].method for runs in results.runs.values()]
-        against = spelled(options.against, methods)
-        if against not in methods:
-            raise BadInput(f"--against: none of these folders holds {against}")
-    results.config["against"] = against
-    results.config["target_return"] = options.target_return
+    folders = paths(options.compare or ())
+    with Locks() as locks:
+        locks.wait_for([*folders, options.output_dir])  # first, so that we read what they wrote
+        results, differences = load_together(folders)
+        results.config["against"] = read_against(options.against, results)
+        results.config["target_return"] = options.target_return
 
-    with ExitStack() as locks:
-        locks.enter_context(writing_to([options.output_dir]))
         if (options.output_dir / "summary.json").exists():  # it holds an experiment's own reports
             options.output_dir /= "comparison"
-            locks.enter_context(writing_to([options.output_dir]))
         reports = writing.figures_and_tables(results, options.output_dir)
+        refuse_to_replace_others(reports)
+        locks.claim([options.output_dir])
         publish(reports, [table.report(results), differences], options)
+
+
+def read_against(typed: str | None, results: Results) -> str | None:
+    if typed is None:
+        return None
+    methods = [runs[0].method for runs in results.runs.values()]
+    against = spelled(typed, methods)
+    if against not in methods:
+        raise BadInput(f"--against: none of these folders holds {against}")
+    return against

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from reinforce_lab.command.audits import audit_experiments
@@ -19,23 +19,26 @@ from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.memory import check_reports_fit
 from reinforce_lab.notes import say
+from reinforce_lab.plain_values import as_json
 from reinforce_lab.report import audit_table, table, writing
 from reinforce_lab.settings import flag
-from reinforce_lab.store.files import writing_to
+from reinforce_lab.store.locks import Locks
+from reinforce_lab.store.ownership import refuse_to_replace_others
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Settings
 
 
 def main(algorithm: Algorithm) -> None:
-    run_command(algorithm, Options, run, "To go on, repeat the command with --resume.")
+    run_command(algorithm, Options, run)
 
 
 def run(algorithm: Algorithm, settings: Settings, options: Options) -> None:
     options.figure_format = read_formats(options.figure_format)
     check_combination(options)
     if options.compare is not None:
-        if settings != algorithm.settings_type() or options.methods != Options.methods:
+        has_settings = as_json(settings) != as_json(algorithm.settings_type())
+        if has_settings or options.methods != Options.methods:
             say("Ignoring the flags for training: --compare shows runs as they were trained.")
         compare(options)
         return
@@ -54,7 +57,7 @@ def run(algorithm: Algorithm, settings: Settings, options: Options) -> None:
                 run_experiment(experiment, options)
     else:
         plan = plan_sweep(algorithm, settings, options)
-        with claim_folders(list(plan.experiments.values()), options):
+        with claim_folders(list(plan.experiments.values()), options, plan.name):
             if options.audit:
                 run_audit_sweep(plan, options)
             else:
@@ -79,10 +82,25 @@ def check_combination(options: Options) -> None:
         raise BadInput("--tune needs a --sweep of a setting, as in: --sweep lr 5e-4 1e-3 2e-3")
 
 
-def claim_folders(experiments: Sequence[Experiment], options: Options) -> AbstractContextManager:
+@contextmanager
+def claim_folders(
+    experiments: Sequence[Experiment], options: Options, swept: str = ""
+) -> Iterator[None]:
+    """Make sure that the reports can be written, before any time goes into training."""
     jobs = [job for experiment in experiments for job in experiment.jobs]
     check_reports_fit(sum(job.settings.episodes for job in jobs))
-    return writing_to([options.output_dir, *(experiment.folder for experiment in experiments)])
+
+    folders = [experiment.folder for experiment in experiments]
+    names = writing.AUDIT_FILES if options.audit else writing.EXPERIMENT_FILES
+    paths = [folder / name for folder in folders for name in names]
+    if options.tune:
+        paths += [options.output_dir / name for name in names]
+    if swept and not options.audit:
+        paths += [options.output_dir / name for name in writing.sweep_files(swept)]
+    refuse_to_replace_others(paths)
+    with Locks() as locks:
+        locks.claim([options.output_dir, *folders])
+        yield
 
 
 def run_experiment(experiment: Experiment, options: Options, heading: str = "") -> None:
@@ -107,6 +125,7 @@ def run_sweep(plan: SweepPlan, options: Options) -> None:
 
 def run_audit(experiment: Experiment, options: Options) -> None:
     (audit,) = audit_experiments([experiment], options)
+    assert audit is not None
     publish(writing.audit_reports(audit, experiment.folder), [audit_table.report(audit)], options)
 
 
@@ -115,6 +134,11 @@ def run_audit_sweep(plan: SweepPlan, options: Options) -> None:
     reports: writing.Reports = {}
     tables = []
     for (value, experiment), audit in zip(plan.experiments.items(), audits, strict=True):
-        reports |= writing.audit_reports(audit, experiment.folder)
-        tables.append(f"{flag(plan.name)} {value}: {audit_table.report(audit)}")
+        if audit is None:
+            reports |= writing.earlier_sweep_note(experiment.folder)
+            tables.append(f"{flag(plan.name)} {value}: training diverged.")
+        else:
+            reports |= writing.audit_reports(audit, experiment.folder)
+            reports[experiment.folder / writing.EARLIER_SWEEP] = writing.remove
+            tables.append(f"{flag(plan.name)} {value}: {audit_table.report(audit)}")
     publish(reports, tables, options)

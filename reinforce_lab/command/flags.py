@@ -6,16 +6,18 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import make_dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, get_origin
 
 import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec
 
 from reinforce_lab.command.options import SharedOptions
-from reinforce_lab.command.spelling import merge_list_flags, read_kwargs, read_methods
+from reinforce_lab.command.sources import one_version
+from reinforce_lab.command.spelling import merge_list_flags, read_kwargs, read_methods, read_path
 from reinforce_lab.errors import BadInput, RunFailed
 from reinforce_lab.measure.algorithm import Algorithm
-from reinforce_lab.notes import say
+from reinforce_lab.notes import print_in_any_encoding, say
 from reinforce_lab.settings import check
 from reinforce_lab.store.files import expand_home
 
@@ -31,27 +33,36 @@ KEY_VALUE_PAIRS: PrimitiveConstructorSpec = PrimitiveConstructorSpec(
     is_instance=lambda value: isinstance(value, dict),
     str_from_instance=lambda pairs: [f"{key}={value}" for key, value in pairs.items()],
 )
+NONEMPTY_PATH: PrimitiveConstructorSpec = PrimitiveConstructorSpec(
+    nargs=1,
+    metavar="PATH",
+    instance_from_str=read_path,
+    is_instance=lambda value: isinstance(value, Path),
+    str_from_instance=lambda path: [str(path)],
+)
 
 
 def run_command(
     algorithm: Algorithm,
     options_type: type[CommandOptions],
     command: Callable[[Algorithm, Settings, CommandOptions], None],
-    how_to_go_on: str,
 ) -> None:
+    print_in_any_encoding()
     settings, options = read_flags(algorithm, options_type)
     try:
         check(settings)
         check(options)
-        options.output_dir = expand_home(options.output_dir)
-        options.methods = read_methods(options.methods, algorithm)
-        command(algorithm, settings, options)
+        # An environment may change the current folder, so fix the paths before any is made.
+        options.output_dir = expand_home(options.output_dir).absolute()
+        with one_version():
+            options.methods = read_methods(options.methods, algorithm)
+            command(algorithm, settings, options)
     except BadInput as error:
         stop(2, f"error: {error}")
     except RunFailed as error:
         stop(1, f"{error.traceback}error: {error}\nFinished runs are kept.")
     except KeyboardInterrupt:
-        stop(130, f"Interrupted. Finished runs are kept. {how_to_go_on}")
+        stop(130, f"Interrupted. Finished runs are kept. {options.after_interrupt()}")
     except BrokenPipeError:  # as under `| head`; the files are written by then
         stop(1, "")
     except (Exception, SystemExit):  # a bug, or a sys.exit() that would pass for success
@@ -70,6 +81,7 @@ def read_flags(
     both = make_dataclass("Flags", [("run", algorithm.settings_type), ("command", options_type)])
     registry = ConstructorRegistry()
     registry.primitive_rule(lambda info: KEY_VALUE_PAIRS if get_origin(info.type) is dict else None)
+    registry.primitive_rule(lambda info: NONEMPTY_PATH if info.type is Path else None)
     flags: Any = tyro.cli(
         both,
         description=f"Methods: {' '.join(algorithm.method_names)}",

@@ -19,6 +19,9 @@ class SharedOptions:
     workers: Annotated[int | None, Range(1, 256)] = None  # processes; None takes the usable cores
     output_dir: Path = Path("output")  # reports and GIFs here are replaced, runs are kept
 
+    def after_interrupt(self) -> str:
+        return "If you repeat the command, it reuses them, and trains the others from their start."
+
 
 @dataclass
 class Options(SharedOptions):
@@ -38,6 +41,11 @@ class Options(SharedOptions):
     """measure each method's bias and noise on this many episodes of the first one's policy"""
     compare: Annotated[tuple[Path, ...] | None, arg(metavar="DIR DIR ...")] = None
     """report on finished output folders together, without training"""
+
+    def after_interrupt(self) -> str:
+        if self.audit or self.compare:
+            return "This command saves none of its own, so it would start afresh."
+        return "With --resume, the command reuses them, and trains the others from their start."
 
 
 @dataclass

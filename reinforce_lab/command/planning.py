@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reinforce_lab.command.options import Options
+from reinforce_lab.command.sources import note_files
 from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.memory import memory_needed
@@ -48,6 +49,7 @@ def plan_run(
     with algorithm.make_env(settings, 0) as env:
         task = Task.of(env)
         code = code_digest(algorithm, method, settings.env, env)
+    note_files()
 
     memory = memory_needed(settings, task, audited_methods)
     most_bytes = memory.fixed + memory.per_step * settings.batch_episodes * task.step_limit

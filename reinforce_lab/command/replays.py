@@ -17,11 +17,10 @@ from reinforce_lab.command.options import ReplayOptions
 from reinforce_lab.command.planning import plan_run
 from reinforce_lab.errors import BadInput, describe, failures_at, passed_through_users_code
 from reinforce_lab.measure.algorithm import REFERENCE, Algorithm
-from reinforce_lab.measure.frozen import Advance
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.trained import Player, reopened, trained_baseline
-from reinforce_lab.notes import say, say_once
-from reinforce_lab.plain_values import plain, restore
+from reinforce_lab.notes import Advance, say, say_once
+from reinforce_lab.plain_values import as_json, plain, require_whole, restore
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.environments import without_module
 from reinforce_lab.play.episodes import Episode
@@ -47,7 +46,8 @@ class Subject(NamedTuple):
 
     def __str__(self) -> str:
         method = self.run.method
-        return self.name if self.name.startswith(method) else f"{method}: {self.name}"
+        title = self.name if self.name.startswith(method) else f"{method}: {self.name}"
+        return title if self.run.finished else f"{title} (unfinished)"
 
 
 def load_policy(algorithm: Algorithm, path: Path, flags: Settings) -> Run:
@@ -55,6 +55,7 @@ def load_policy(algorithm: Algorithm, path: Path, flags: Settings) -> Run:
     try:
         run = load_run(path)
         settings = with_task_flags(restore(algorithm.settings_type, run.settings), flags)
+        require_whole(plain(settings))
         job = plan_run(algorithm, settings, method_or_vanilla(algorithm, run), Path())
         check_renderer(algorithm, job.settings)
         run = replace(run, settings=plain(job.settings))
@@ -62,14 +63,16 @@ def load_policy(algorithm: Algorithm, path: Path, flags: Settings) -> Run:
             pass  # so its weights fit
     except (BadInput, UnreadableRun) as error:
         raise BadInput(f"--policy {path}: {error}") from error
+    if not run.finished:
+        say(f"{path} is unfinished: it stopped after episode {len(run.curves['return']):,}.")
     if job.code != run.code:
         say(f"The code has changed since {path} was trained, so its replay may differ.")
     return run
 
 
 def with_task_flags(saved: Settings, flags: Settings) -> Settings:
-    defaults = vars(type(flags)())
-    given = {name: value for name, value in vars(flags).items() if value != defaults[name]}
+    defaults = as_json(type(flags)())
+    given = {name: value for name, value in vars(flags).items() if as_json(value) != defaults[name]}
     ignored = [flag(name) for name in given if name not in OF_THE_TASK]
     if ignored:
         say_once(f"Ignoring {', '.join(ignored)}: --policy replays runs as they were trained.")

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.algorithm import Algorithm
-from reinforce_lab.plain_values import plain
 from reinforce_lab.store.files import expand_home
 
 LIST_FLAGS = ("--methods", "--env-kwargs", "--policy", "--compare", "--figure-format")
 LITERAL_WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf")}
+THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+COMMA_BEFORE_ZERO = re.compile(r"\d,0\d")
 
 # Spaces or commas that come before another `key=`, and lie outside of quotes.
 BETWEEN_PAIRS = re.compile(r"""[\s,]+(?=\w+=(?:[^"']|"[^"]*"|'[^']*')*$)""")
@@ -42,6 +43,36 @@ def words(typed: Iterable[str]) -> list[str]:
     return re.findall(r"[^\s,]+", " ".join(typed))
 
 
+def numbers_or_words(typed: Iterable[str]) -> list[str]:
+    """As `words`, but a comma may also lie inside a number. Where that is unclear, say so."""
+    pieces = [piece.strip(",") for piece in " ".join(typed).split()]
+    found = []
+    for piece in pieces:
+        could_be_thousands = len(pieces) > 1 and THOUSANDS.fullmatch(piece)
+        if is_surely_thousands(piece):
+            found.append(piece.replace(",", ""))
+        elif could_be_thousands or COMMA_BEFORE_ZERO.search(piece):
+            raise BadInput(
+                f"--sweep: is {piece} one number or several? Write numbers without commas, "
+                "and put spaces between them."
+            )
+        else:
+            found += words([piece])
+    return found
+
+
+def is_surely_thousands(text: str) -> bool:
+    """As in 1,024. Nobody would write the second of two numbers as 024."""
+    return bool(THOUSANDS.fullmatch(text) and COMMA_BEFORE_ZERO.search(text))
+
+
+def read_path(typed: list[str]) -> Path:
+    (text,) = typed
+    if not text.strip():  # as from a shell variable that was never set
+        raise BadInput("the path is empty; for the current folder, write a dot")
+    return Path(text)
+
+
 def paths(typed: Iterable[Path]) -> list[Path]:
     """A comma separates two paths, unless it is part of a name that exists."""
     found = []
@@ -50,7 +81,7 @@ def paths(typed: Iterable[Path]) -> list[Path]:
             found.append(expand_home(path))
         else:
             found += [expand_home(name) for name in str(path).split(",") if name]
-    return found
+    return [path.absolute() for path in found]
 
 
 def plain_word(word: str) -> str:
@@ -106,7 +137,9 @@ def literal(text: str) -> object:
     """A Python literal where the text reads as one, and otherwise the text."""
     if text.lower() in LITERAL_WORDS:
         return LITERAL_WORDS[text.lower()]
+    if is_surely_thousands(text):
+        text = text.replace(",", "")
     try:
-        return plain(ast.literal_eval(text))
+        return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         return text

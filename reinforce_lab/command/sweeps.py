@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from reinforce_lab.command.options import Options
 from reinforce_lab.command.planning import Experiment, on_every_seed, plan_experiment
-from reinforce_lab.command.spelling import plain_word, words
+from reinforce_lab.command.spelling import numbers_or_words, plain_word
 from reinforce_lab.errors import BadInput, RunFailed
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.plain_values import as_json, plain
@@ -72,10 +73,10 @@ def read_sweep(typed: Iterable[str], settings_type: type) -> tuple[str, list]:
     flags = [argument.partition("=")[0] for argument in sys.argv]
     if flags.count("--sweep") > 1:
         raise BadInput("--sweep is given twice: it takes one flag, with all its values")
-    given = words(word.replace("=", " ") for word in typed)
-    if len(given) < 2:
+    typed_name, *rest = re.split(r"[\s,=]+", " ".join(typed).strip(), maxsplit=1)
+    texts = numbers_or_words(rest)
+    if not texts:
         raise BadInput("--sweep needs a flag's name and its values, as in: --sweep lr 5e-4 2e-3")
-    typed_name, *texts = given
 
     fields = hints(settings_type) | {"seed": Annotated[int, SEEDS]}
     known = [name for name, hint in fields.items() if is_number_or_choice(hint)]

@@ -11,11 +11,10 @@ from reinforce_lab.command.options import Options
 from reinforce_lab.command.planning import Experiment
 from reinforce_lab.command.workers import run_all, worker_count
 from reinforce_lab.errors import RunFailed
-from reinforce_lab.measure.algorithm import REFERENCE, Algorithm
-from reinforce_lab.measure.frozen import Advance
+from reinforce_lab.measure.algorithm import REFERENCE
 from reinforce_lab.measure.run import Run, Scene
 from reinforce_lab.measure.trained import evaluate_run
-from reinforce_lab.notes import say, say_once
+from reinforce_lab.notes import Advance, say, say_once
 from reinforce_lab.report.results import Results
 from reinforce_lab.report.summary import Evaluation, summarise_evaluations
 from reinforce_lab.store.jobs import Job, Outcome
@@ -72,7 +71,7 @@ def gather_results(experiment: Experiment, files: dict[Job, Path], options: Opti
         results.files[method] = [path.name for path in paths]
         episodes = experiment.config["eval_episodes"]
         if episodes:
-            work = partial(evaluate_file, jobs[0].algorithm, episodes)
+            work = partial(evaluate_file, jobs[0], episodes)
             workers = worker_count(options.workers, jobs)
             evaluations = run_all(work, paths, workers, episodes * len(paths))
             results.evaluations[method] = summarise_evaluations(evaluations)
@@ -92,9 +91,9 @@ def load_for_reports(paths: list[Path]) -> list[Run]:
     return runs
 
 
-def evaluate_file(algorithm: Algorithm, episodes: int, path: Path, advance: Advance) -> Evaluation:
-    run = load_run(path)
-    sampled = evaluate_run(algorithm, run, episodes, greedy=False)
-    greedy = evaluate_run(algorithm, run, episodes, greedy=True)
+def evaluate_file(job: Job, episodes: int, path: Path, advance: Advance) -> Evaluation:
+    run = job.with_own_settings(load_run(path))
+    sampled = evaluate_run(job.algorithm, run, episodes, greedy=False)
+    greedy = evaluate_run(job.algorithm, run, episodes, greedy=True)
     advance(episodes)
     return Evaluation(sampled, greedy)

@@ -1,41 +1,33 @@
 """Spread work over processes, with one progress bar."""
 
+import _thread
+import math
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, MutableSequence, Sequence
-from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ProcessPoolExecutor, wait
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import joblib
 import torch
 from tqdm import tqdm
 
+from reinforce_lab.command.sources import Sources
 from reinforce_lab.errors import RunFailed
-from reinforce_lab.measure.frozen import Advance
 from reinforce_lab.measure.memory import BUDGET
+from reinforce_lab.notes import Advance, say_once
 from reinforce_lab.store.files import uninterrupted
 from reinforce_lab.store.jobs import Job
 
 tqdm.monitor_interval = 0  # its thread would rule out forking
+SECONDS_TO_SAVE = 10  # that the workers get after Ctrl-C
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-class Assignment(NamedTuple):
-    """What a worker is given at its start. The two arrays are shared with its parent."""
-
-    work: Callable
-    items: Sequence
-    progress: MutableSequence[int]  # of each item, in episodes
-    owners: MutableSequence[int]  # the process that is working on each item, or 0
-
-
-assignment: Assignment  # of this process, if it is a worker
 
 
 def worker_count(asked: int | None, jobs: Sequence[Job] = ()) -> int:
@@ -50,26 +42,60 @@ def start_method() -> str:
     return "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
 
 
+class Bar(tqdm):
+    def advance(self, episodes: int, recent_return: float = math.nan) -> None:
+        if not self.disable and not math.isnan(recent_return):
+            self.set_postfix_str(f"recent return {recent_return:.4g}", refresh=False)
+        self.update(episodes)
+
+
 def run_all(
     work: Callable[[Item, Advance], Result], items: Sequence[Item], workers: int, episodes: int = 0
 ) -> list[Result]:
-    """`work(item, advance)` for each item. It calls `advance(n)` as it gets through episodes."""
+    """`work(item, advance)` for each item. It calls `advance` as it gets through episodes."""
     hidden = episodes == 0 or not sys.stderr.isatty()
-    with tqdm(total=episodes, unit="episode", disable=hidden, leave=False) as bar:
-        workers = min(workers, len(items))
-        if workers <= 1:
-            return [work(item, bar.update) for item in items]
-        return run_in_processes(work, items, workers, bar)
+    workers = min(workers, len(items))
+    with Bar(total=episodes, unit="episode", disable=hidden, leave=False) as bar:
+        if workers > 1:
+            try:
+                return run_in_processes(work, items, workers, bar)
+            except WorkersWouldDiffer as reason:
+                say_once(f"Using one worker, because {reason}.")
+        return [work(item, bar.advance) for item in items]
 
 
-def run_in_processes(work: Callable, items: Sequence, workers: int, bar: tqdm) -> list:
-    context: Any = multiprocessing.get_context(start_method())
-    progress = context.RawArray("q", len(items))
-    owners = context.RawArray("q", len(items))
-    shared = Assignment(work, items, progress, owners)
+class WorkersWouldDiffer(Exception):
+    """They would run other code than this process does."""
+
+
+class Assignment:
+    """What every worker is given at its start. Its numbers are shared with the parent."""
+
+    def __init__(self, work: Callable, items: Sequence, method: str) -> None:
+        self.work = work
+        self.items = items
+        self.sources = Sources() if method == "spawn" else None  # a fork has its parent's code
+        self.progress: Any = multiprocessing.RawArray("q", len(items))  # in episodes
+        self.owners: Any = multiprocessing.RawArray("q", len(items))  # the process on each, or 0
+        self.recent_return: Any = multiprocessing.RawValue("d", math.nan)
+        self.stopping: Any = multiprocessing.RawValue("b", False)
+
+    def check_sources(self) -> None:
+        reason = self.sources.why_workers_would_differ() if self.sources else ""
+        if reason:
+            raise WorkersWouldDiffer(reason)
+
+
+def run_in_processes(work: Callable, items: Sequence, workers: int, bar: Bar) -> list:
+    method = start_method()
+    shared = Assignment(work, items, method)
+    shared.check_sources()
     earlier_children = set(multiprocessing.active_children())
     processes: set[BaseProcess] = set()
-    pool = ProcessPoolExecutor(workers, context, start_worker, (shared,))
+    futures: list[Future] = []
+    pool = ProcessPoolExecutor(
+        workers, multiprocessing.get_context(method), start_worker, (shared,)
+    )
     try:
         with uninterrupted():
             futures = [pool.submit(work_on, index) for index in range(len(items))]
@@ -79,10 +105,15 @@ def run_in_processes(work: Callable, items: Sequence, workers: int, bar: tqdm) -
             finished, unfinished = wait(unfinished, timeout=0.2, return_when=FIRST_EXCEPTION)
             for future in finished:
                 future.result()  # raises the worker's error, if it had one
-            bar.update(sum(progress) - bar.n)
+            bar.advance(sum(shared.progress) - bar.n, shared.recent_return.value)
         return [future.result() for future in futures]
+    except KeyboardInterrupt:
+        shared.stopping.value = True
+        wait(futures, timeout=SECONDS_TO_SAVE)
+        raise
     except BrokenExecutor:
         pool.shutdown()  # which terminates the workers that were still alive
+        shared.check_sources()  # a worker leaves if it finds that a file was edited
         raise dead_worker(processes, shared) from None
     finally:
         for process in processes:
@@ -99,27 +130,50 @@ def dead_worker(processes: set[BaseProcess], shared: Assignment) -> RunFailed:
     return RunFailed(message)
 
 
+# ---- In a worker ----
+
+assignment: Assignment
+
+
 def start_worker(given: Assignment) -> None:
     global assignment
     assignment = given
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # until there is work to interrupt
     torch.set_num_threads(1)  # a fork has none of its parent's threads, and would wait for them
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and kills its workers
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    threading.Thread(target=watch_parent, daemon=True).start()
+    if assignment.sources:
+        assignment.sources.load()
 
 
-def exit_with_parent() -> None:
-    """After kill -9, nobody else is left to stop this process."""
+def watch_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
-    parent.join()
-    os._exit(1)
+    while parent.is_alive():
+        parent.join(timeout=0.1)
+        if assignment.stopping.value:
+            _thread.interrupt_main()
+    os._exit(1)  # after kill -9, nobody else is left to stop this process
+
+
+def interrupt_once(*_: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # so that nothing disturbs the saving
+    raise KeyboardInterrupt
 
 
 def work_on(index: int) -> object:
-    def advance(episodes: int) -> None:
+    def advance(episodes: int, recent_return: float = math.nan) -> None:
         assignment.progress[index] += episodes
+        assignment.recent_return.value = recent_return
 
+    if assignment.stopping.value:
+        return None
     assignment.owners[index] = os.getpid()
-    result = assignment.work(assignment.items[index], advance)
-    assignment.owners[index] = 0
-    return result
+    signal.signal(signal.SIGINT, interrupt_once)
+    try:
+        return assignment.work(assignment.items[index], advance)
+    except KeyboardInterrupt:
+        assignment.stopping.value = True
+        raise
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        assignment.owners[index] = 0

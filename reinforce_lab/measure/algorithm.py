@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -27,6 +26,7 @@ ESTIMATORS = {  # short names for methods that load as a user's do
     "gae": "reinforce_estimators:GAE",
 }
 
+Method = str | type["Baseline"]  # a name, or the class itself
 Estimator = Callable[[list[Episode]], "Estimate"]  # `batch_loss`, for one policy and baseline
 
 
@@ -43,17 +43,16 @@ class Algorithm:
     update: Callable[..., Estimate]
     train: Callable[..., Run]
 
-    def __post_init__(self) -> None:
-        # A method's module imports the script, and must get the very copy that is running.
-        if self.train.__module__ in ("__main__", "__mp_main__"):
-            sys.modules[SCRIPT] = sys.modules[self.train.__module__]
-
     @property
     def method_names(self) -> list[str]:
         return list(dict.fromkeys([*self.methods, *ESTIMATORS]))
 
-    def method(self, name: str) -> type[Baseline]:
-        """The class for one of `method_names`, or for `module:Class`."""
+    def method(self, name: Method) -> type[Baseline]:
+        """The class for one of `method_names`, or for `module:Class`. A class stands for itself."""
+        if isinstance(name, type) and hasattr(name, "advantages"):
+            return name
+        if not isinstance(name, str):
+            raise BadInput(f"a method is a name or a subclass of Baseline, not {name!r}")
         if name in self.methods:
             return self.methods[name]
         module, _, class_name = ESTIMATORS.get(name, name).rpartition(":")
@@ -68,8 +67,17 @@ class Algorithm:
             raise BadInput(f"--methods {name}: {module} has no Baseline named {class_name!r}")
         return found
 
-    def check_batch(self, name: str, settings: Settings) -> None:
-        if self.method(name).needs_batch and settings.batch_episodes < 2:
+    def name_of(self, method: Method) -> str:
+        if isinstance(method, str):
+            return method
+        for name, known in self.methods.items():
+            if known is method:
+                return name
+        return method.__name__
+
+    def check_batch(self, method: Method, settings: Settings) -> None:
+        name = self.name_of(method)
+        if self.method(method).needs_batch and settings.batch_episodes < 2:
             raise BadInput(
                 f"--methods {name} compares the episodes of a batch, so it needs "
                 "--batch-episodes of at least 2"

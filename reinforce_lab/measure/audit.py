@@ -16,10 +16,11 @@ from numpy.polynomial import Polynomial
 from reinforce_lab.errors import failures_at
 from reinforce_lab.measure.algorithm import REFERENCE, Algorithm
 from reinforce_lab.measure.fitted_value import FittedValue
-from reinforce_lab.measure.frozen import Advance, FrozenPolicy, train_together
+from reinforce_lab.measure.frozen import FrozenPolicy, train_together
 from reinforce_lab.measure.ratio import rescales
 from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.tally import BLOCKS, Finding, Tally, finding
+from reinforce_lab.notes import Advance
 from reinforce_lab.play.episodes import Episode
 from reinforce_lab.play.randomness import isolated
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from reinforce_lab.errors import RunFailed
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.recorder import Recorder, check_shapes
 from reinforce_lab.measure.variance import gradient_of, trainable
+from reinforce_lab.notes import Advance
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
 from reinforce_lab.play.randomness import seed_globals
@@ -22,8 +23,6 @@ from reinforce_lab.play.wrappers import freeze_wrappers, wrapper_statistics
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Baseline, Settings
-
-Advance = Callable[[int], object]  # tells the progress bar of more episodes
 
 
 class IdleOptimizer(torch.optim.SGD):
@@ -69,7 +68,7 @@ def train_together(
             check_shapes(batch, estimate.advantages)
             update_standardizers([baselines[name]], batch)
             idle.zero_grad()
-        advance(len(batch))
+        advance(len(batch), recorder.recent_return)
 
     algorithm.train(replace(settings, probe_episodes=0), leader, seed, follow)
     return recorders[0], baselines

@@ -6,6 +6,7 @@ import math
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
+from statistics import fmean
 from types import TracebackType
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,12 +15,12 @@ import torch
 from torch import Tensor
 
 from reinforce_lab.errors import Diverged, RunFailed, failures_at
-from reinforce_lab.measure.algorithm import REFERENCE, Algorithm, Estimator
+from reinforce_lab.measure.algorithm import REFERENCE, Algorithm, Estimator, Method
 from reinforce_lab.measure.memory import memory_needed
 from reinforce_lab.measure.ratio import probes_of, rescales
-from reinforce_lab.measure.run import CURVES, Run, as_arrays
+from reinforce_lab.measure.run import CURVES, FROM_SECOND_UPDATE, PER_EPISODE, Run, as_arrays
 from reinforce_lab.measure.scene import SceneFinder
-from reinforce_lab.measure.statistics import improving
+from reinforce_lab.measure.statistics import RISE_OVER, improving
 from reinforce_lab.measure.step_sample import StepSample
 from reinforce_lab.measure.variance import (
     WindowVariance,
@@ -61,20 +62,21 @@ class Recorder:
     `train` calls `watch` once, `before_update` and `add` for each batch, and then `finish`.
     """
 
-    def __init__(self, algorithm: Algorithm, settings: Settings, method: str, seed: int) -> None:
+    def __init__(self, algorithm: Algorithm, settings: Settings, method: Method, seed: int) -> None:
         check(settings)
         check_value("seed", seed, Annotated[int, SEEDS])
         algorithm.check_batch(method, settings)
         self.algorithm = algorithm
         self.settings = settings
-        self.method = method
+        self.method = algorithm.name_of(method)
+        self.method_class = None if isinstance(method, str) else method
         self.baseline_type = algorithm.method(method)
         self.seed = int(seed)
 
         self.curves: dict[str, list[float]] = {name: [] for name in CURVES}
         self.batch: list[Episode] = []  # the latest
         self.variance = WindowVariance(settings.window)
-        self.compares_with_vanilla = settings.probe_episodes > 0 and method != REFERENCE
+        self.compares_with_vanilla = settings.probe_episodes > 0 and self.method != REFERENCE
         self.variance_without = WindowVariance(settings.window)
         self.step_sample = StepSample()
 
@@ -116,6 +118,10 @@ class Recorder:
             hook = partial(copy_gradient, slot.reshape(weight.shape))
             handle = weight.register_post_accumulate_grad_hook(hook)
             self.clean_up.callback(handle.remove)
+
+    @property
+    def recent_return(self) -> float:
+        return fmean(self.curves["return"][-RISE_OVER:])
 
     def estimator(self, baseline: Baseline) -> Estimator:
         return self.algorithm.estimator(self.policy, baseline, self.settings)
@@ -177,21 +183,35 @@ class Recorder:
         curve += [math.nan] * updates_without_it
         curve.append(torch.as_tensor(value, dtype=torch.float64).item())
 
-    def finish(self) -> Run:
-        if not self.curves["loss"]:
+    def run_so_far(self) -> Run:
+        """Up to the last update that was recorded whole. Ctrl-C may have come within the next."""
+        updates = len(self.curves["update_episode"])
+        if updates == 0:
             raise RunFailed("no update was recorded")
-        self.curves["loss_variance"] = window_variances(self.curves["loss"], self.settings.window)
-        run = Run(
+        curves = {}
+        for name, curve in self.curves.items():
+            if name in PER_EPISODE:
+                curves[name] = curve[: int(self.curves["update_episode"][-1])]
+            else:
+                curves[name] = curve[: updates - 1 if name in FROM_SECOND_UPDATE else updates]
+        curves["loss_variance"] = window_variances(curves["loss"], self.settings.window)
+        return Run(
             method=self.method,
             seed=self.seed,
             settings=plain(self.settings),
-            curves=as_arrays(self.curves),
+            curves=as_arrays(curves),
             policy=deepcopy(dict(self.policy.state_dict())),
             baseline=deepcopy(dict(self.baseline.state_dict())),
             note=self.actor.note,
             reward_threshold=self.env.task.reward_threshold,
             wrappers=wrapper_statistics(self.env),
+            finished=False,
+            method_class=self.method_class,
         )
+
+    def finish(self) -> Run:
+        run = self.run_so_far()
+        run.finished = True
         for weight in [*run.policy.values(), *run.baseline.values()]:
             if not weight.isfinite().all():
                 raise Diverged("a weight is not finite")

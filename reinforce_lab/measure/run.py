@@ -72,6 +72,8 @@ class Run:
     scene: Scene = field(default_factory=lambda: Scene(), repr=False)
     rescales: bool = False
     code: str = ""  # the digest of the code that trained it, if it was saved
+    finished: bool = True  # and not cut short by Ctrl-C
+    method_class: type | None = field(default=None, repr=False)  # if `train` was given one; unsaved
 
     @property
     def own_curves(self) -> list[str]:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from reinforce_lab.measure.algorithm import Estimator
 from reinforce_lab.measure.run import Scene
 from reinforce_lab.plain_values import plain
-from reinforce_lab.play.cartpole import is_bare_cartpole
+from reinforce_lab.play.cartpole import is_bare_cartpole, shows_cartpoles_readings
 from reinforce_lab.play.episodes import Episode, FlatEnv
 from reinforce_lab.play.randomness import isolated
 
@@ -78,16 +78,17 @@ class SceneFinder:
         self.policy = policy
         self.baseline = baseline
         self.estimator = estimator
-        self.is_cartpole = (
-            env.task.name in ("CartPole-v0", "CartPole-v1") and env.task.state_size == 4
-        )
-        self.recent: deque[Candidate] = deque(maxlen=RECENT_EPISODES if self.is_cartpole else 1)
+        self.is_cartpole = True  # until an episode shows otherwise
+        self.recent: deque[Candidate] = deque(maxlen=RECENT_EPISODES)
         self.scene = Scene()
 
     def consider(self, batch: list[Episode], estimate: Estimate, last_number: int) -> None:
         if self.scene:
             return
         self.latest_estimate = estimate
+        if self.is_cartpole and not shows_cartpoles_readings(self.env, batch[-1].states.numpy()):
+            self.is_cartpole = False
+            self.recent = deque(maxlen=1)
         first_number = last_number - len(batch) + 1
         for place in range(len(batch)):
             self.recent.append(Candidate(first_number + place, batch, place))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from reinforce_lab.errors import RunFailed
+from reinforce_lab.errors import Diverged
 from reinforce_lab.measure.variance import variance_from_sums
 
 BLOCKS = 32  # the batches are dealt into this many independent blocks
@@ -40,7 +40,7 @@ class Tally:
         self.sum_of_squares += float(exact @ exact)
         self.products += others @ exact
         if not np.isfinite(self.sum_of_squares):
-            raise RunFailed("a gradient of the frozen policy is not finite")
+            raise Diverged("a gradient of the frozen policy is not finite")
 
     def block_means(self) -> np.ndarray:
         counts = np.bincount(np.arange(self.batches) % BLOCKS).astype(np.float32)

@@ -1,25 +1,22 @@
-"""Bring a finished run back to life: its networks, its returns, or an agent."""
+"""Bring a finished run back to life: its networks, and its returns on fresh episodes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import NormalizeObservation
 from torch import nn
 
 from reinforce_lab.errors import BadInput, failures_at
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.run import Run, Weights
-from reinforce_lab.plain_values import restore
+from reinforce_lab.plain_values import require_whole, restore
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import FlatEnv
 from reinforce_lab.play.randomness import Purpose, isolated
-from reinforce_lab.play.spaces import Action, Observation
-from reinforce_lab.play.wrappers import ReturnRecorder, freeze_wrappers, wrappers_of
+from reinforce_lab.play.wrappers import freeze_wrappers
 from reinforce_lab.settings import Range, check_value
 
 if TYPE_CHECKING:
@@ -48,6 +45,7 @@ def with_weights(network: Network, weights: Weights, task_name: str) -> Network:
 
 @contextmanager
 def reopened(algorithm: Algorithm, run: Run, purpose: Purpose) -> Iterator[Player]:
+    require_whole(run.settings)
     settings = restore(algorithm.settings_type, run.settings)
     with isolated(run.seed), algorithm.make_env(settings, run.seed) as made:
         freeze_wrappers(made, run.wrappers)
@@ -57,7 +55,7 @@ def reopened(algorithm: Algorithm, run: Run, purpose: Purpose) -> Iterator[Playe
 
 
 def trained_baseline(algorithm: Algorithm, run: Run, player: Player) -> Baseline:
-    baseline = algorithm.method(run.method)(player.env.task, player.settings)
+    baseline = algorithm.method(run.method_class or run.method)(player.env.task, player.settings)
     return with_weights(baseline, run.baseline, player.env.task.name)
 
 
@@ -74,33 +72,3 @@ def evaluate_run(algorithm: Algorithm, run: Run, episodes: int, greedy: bool) ->
     ):
         actor = Actor(player.policy, player.env, greedy)
         return np.array([algorithm.play_episode(player.env, actor).score for _ in range(episodes)])
-
-
-def agent_of(algorithm: Algorithm, run: Run, greedy: bool) -> Callable[[Observation], Action]:
-    with reopened(algorithm, run, "evaluation") as player:
-        env = player.env
-        actor = Actor(player.policy, env, greedy)
-
-    # The task's own wrappers lie beneath the return recorder. A normalising one belongs to the run.
-    wrappers = wrappers_of(env.env)
-    while not isinstance(wrappers[-1], ReturnRecorder | NormalizeObservation):
-        wrappers.pop()
-    seeing = []
-    acting = []
-    for wrapper in wrappers:
-        if isinstance(wrapper, gym.ActionWrapper):
-            acting.append(wrapper)
-        elif isinstance(wrapper, gym.ObservationWrapper):
-            seeing.append(wrapper)
-        elif wrapper.observation_space != wrapper.env.observation_space:
-            raise BadInput(f"agent: {type(wrapper).__name__} needs more than one observation")
-
-    def act(observation: Observation) -> Action:
-        for inner in reversed(seeing):
-            observation = inner.observation(observation)
-        action = env.task.to_action(actor(env.state_of(observation)).sample())
-        for outer in acting:
-            action = outer.action(action)
-        return action
-
-    return act

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from typing import SupportsInt
 
 import gymnasium as gym
 import numpy as np
@@ -20,6 +21,17 @@ def is_bare_cartpole(env: gym.Env) -> bool:
     if type(env.unwrapped) not in (CartPoleEnv, QuickCartPole):
         return False
     return all(type(wrapper) in HARMLESS_WRAPPERS for wrapper in wrappers_of(env))
+
+
+def shows_cartpoles_readings(env: gym.Env, states: np.ndarray) -> bool:
+    """Whether the episode that has just ended saw CartPole's own four numbers, in their units."""
+    core = env.unwrapped
+    if not isinstance(core, CartPoleEnv) or core.state is None or states.shape[1] != 4:
+        return False
+    position, velocity, angle, spin = states[-1]  # one step before the end
+    expected = [position + core.tau * velocity, angle + core.tau * spin]
+    semi_implicit = core.kinematics_integrator != "euler"  # it moves by the new velocities
+    return np.allclose(core.state[::2], expected, atol=0.01 if semi_implicit else 1e-5)
 
 
 def step_is_patched() -> bool:
@@ -62,11 +74,12 @@ class QuickCartPole(CartPoleEnv):
         self.quick = False
         return super().reset(seed=seed, options=options)
 
-    def step(self, action: int | np.ndarray) -> tuple:
+    def step(self, action: SupportsInt) -> tuple:
+        action = int(action)
         if not self.checked:
             return self._first_step(action)
         if not self.quick or action not in (0, 1):
-            return super().step(int(action))
+            return super().step(action)
         if type(self._state) is not tuple:
             self._state = tuple(np.asarray(self._state, float).tolist())
         position, velocity, angle, spin = self._state
@@ -88,21 +101,21 @@ class QuickCartPole(CartPoleEnv):
         angle += dt * spin
         spin += dt * spin_rate
         if abs(position) > self.x_threshold or abs(angle) > self.theta_threshold_radians:
-            return super().step(int(action))
+            return super().step(action)
         self._state = (position, velocity, angle, spin)
         return np.array(self._state, FLOAT32), 1.0, False, False, {}
 
-    def _first_step(self, action: int | np.ndarray) -> tuple:
+    def _first_step(self, action: int) -> tuple:
         self.checked = True
         # A patched step may act only rarely, so no check of a single step could vouch for it.
         if step_is_patched() or self.render_mode == "human":
-            return super().step(int(action))
+            return super().step(action)
 
         before = self._state
         self.quick = True
         our_state, *our_outcome = QuickCartPole.step(self, action)
         self._state = before
         self.steps_beyond_terminated = None
-        their_state, *their_outcome = super().step(int(action))
+        their_state, *their_outcome = super().step(action)
         self.quick = our_outcome == their_outcome and np.abs(our_state - their_state).max() < 1e-6
         return their_state, *their_outcome

@@ -1,28 +1,30 @@
-"""Copy a policy's layers into the form that kernel.py runs."""
+"""Find out what a policy's `forward` really does, and put that in the form that kernel.py runs.
 
-from typing import NamedTuple
+We call `forward` once, and torch tells us of every operation on the way. If the state only passes
+through a chain of layers that the kernel knows, that chain is the policy for every state. Any
+rule that depends on the state needs another operation, such as a comparison, and so shows up.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
-from reinforce_lab.play import kernel
-from reinforce_lab.play.scaling import CLIP, IntoBox, RawUnits, Standardize
+from reinforce_lab.play import kernel, scaling
 
 CACHE_LINE = 16  # numbers of float32
-ACTIVATIONS = {
-    nn.ReLU: kernel.RELU,
-    nn.LeakyReLU: kernel.LEAKY_RELU,
-    nn.ELU: kernel.ELU,
-    nn.Tanh: kernel.TANH,
-    nn.Sigmoid: kernel.SIGMOID,
-    nn.SiLU: kernel.SILU,
-    nn.GELU: kernel.GELU,
-}
+STANDARDIZE = -1  # a kind of layer that only comes first, where the kernel runs it in float64
+LOG_SUM_EXP = -2  # a kind that is never run: `Categorical` subtracts it, and a softmax ignores that
 
 
-class NotCompilable(Exception):
-    """The policy does something that the kernel cannot."""
+class NotCompilable(BaseException):
+    """The policy does something that the kernel cannot. No `except Exception` may swallow this."""
 
 
 class Layer(NamedTuple):
@@ -31,65 +33,202 @@ class Layer(NamedTuple):
     arrays: list[np.ndarray]  # its numbers, in the order in which the kernel reads them
 
 
-def vector(tensor: Tensor | None, length: int, default: float = 0) -> np.ndarray:
-    if tensor is None:
-        return np.full(length, default)
-    if tensor.shape != (length,):
+Chain = tuple[Layer, ...]  # how a tensor follows from the state
+
+
+def require(condition: bool) -> None:
+    if not condition:
         raise NotCompilable
-    return tensor.detach().numpy()
 
 
-def compile_layer(layer: nn.Module, inputs: int) -> Layer:
-    if isinstance(layer, nn.Linear) and layer.in_features == inputs:
-        outputs = layer.out_features
-        weight = layer.weight.detach().numpy()
-        if outputs >= kernel.NARROW:
-            weight = weight.T
-        return Layer(kernel.LINEAR, outputs, [vector(layer.bias, outputs), weight])
-    if isinstance(layer, IntoBox):
-        box = (layer.middle, layer.half_width, layer.bounded)
-        return Layer(kernel.INTO_BOX, inputs, [vector(part, inputs) for part in box])
-    if isinstance(layer, nn.LayerNorm):
-        gains = vector(layer.weight, inputs, default=1)
-        biases = vector(layer.bias, inputs)
-        return Layer(kernel.LAYER_NORM, inputs, [gains, biases, np.array([layer.eps])])
-    if type(layer) in ACTIVATIONS:
-        slope = getattr(layer, "negative_slope", getattr(layer, "alpha", 0))
-        return Layer(ACTIVATIONS[type(layer)], inputs, [np.array([slope])])
-    raise NotCompilable
+def vector(values: Tensor | float, size: int) -> np.ndarray:
+    numbers = values.detach().numpy() if isinstance(values, Tensor) else np.array(values)
+    require(numbers.size in (1, size))
+    return numbers.ravel() if numbers.size == size else np.full(size, numbers.item())
 
 
-def working_modules(policy: nn.Module) -> list[nn.Module]:
-    """The innermost modules, in the order in which the policy holds them."""
-    idle: list[type] = [nn.Identity, RawUnits]
-    if not policy.training:
-        idle.append(nn.Dropout)
-    modules = [module for _, module in policy.named_modules(remove_duplicate=False)]
-    innermost = [module for module in modules if not list(module.children())]
-    return [module for module in innermost if type(module) not in idle]
+# Each of these takes the arguments of one torch function, and gives the layer that does the same.
 
 
-class CompiledNetwork:
-    """A guess at the policy: its layers with their present weights, run one after the other."""
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Layer:
+    require(weight.dim() == 2 and weight.shape[1] == x.numel())
+    outputs = len(weight)
+    weights = weight.detach().numpy()
+    if outputs >= kernel.NARROW:
+        weights = weights.T
+    return Layer(kernel.LINEAR, outputs, [vector(0 if bias is None else bias, outputs), weights])
 
-    def __init__(self, policy: nn.Module, inputs: int, outputs: int) -> None:
-        modules = working_modules(policy)
-        self.scaling = np.array([[0], [1], [np.inf]]).repeat(inputs, axis=1)
-        if modules and isinstance(modules[0], Standardize):
-            self.scaling[0] = modules[0].mean.numpy()
-            self.scaling[1] = modules[0].inverse_sd.numpy()
-            self.scaling[2] = CLIP
-            del modules[0]
-        layers = []
-        for module in modules:
-            layers.append(compile_layer(module, inputs))
-            inputs = layers[-1].outputs
-        if not layers or layers[-1].outputs != outputs:
+
+def activation(kind: int, x: Tensor, inplace: bool = False, slope: float = 0) -> Layer:
+    return Layer(kind, x.numel(), [np.array([slope])])
+
+
+def leaky_relu(x: Tensor, negative_slope: float, inplace: bool) -> Layer:
+    return activation(kernel.LEAKY_RELU, x, slope=negative_slope)
+
+
+def elu(x: Tensor, alpha: float, inplace: bool) -> Layer:
+    return activation(kernel.ELU, x, slope=alpha)
+
+
+def gelu(x: Tensor, approximate: str = "none") -> Layer:
+    require(approximate == "none")
+    return activation(kernel.GELU, x)
+
+
+def layer_norm(
+    x: Tensor, shape: tuple[int, ...], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Layer:
+    size = x.numel()
+    require(tuple(shape) == (size,))
+    gains = vector(1 if weight is None else weight, size)
+    biases = vector(0 if bias is None else bias, size)
+    return Layer(kernel.LAYER_NORM, size, [gains, biases, np.array([eps])])
+
+
+def affine(x: Tensor, factor: Tensor | float = 1, shift: Tensor | float = 0) -> Layer:
+    size = x.numel()
+    return Layer(kernel.AFFINE, size, [vector(factor, size), vector(shift, size)])
+
+
+def with_vectors(kind: int, x: Tensor, *vectors: Tensor) -> Layer:
+    return Layer(kind, x.numel(), [vector(each, x.numel()) for each in vectors])
+
+
+def log_sum_exp(x: Tensor, dim: int, keepdim: bool) -> Layer:
+    require(dim == -1 and keepdim)
+    return Layer(LOG_SUM_EXP, 0, [])
+
+
+def dropout(x: Tensor, p: float, training: bool, inplace: bool) -> None:
+    require(not training or p == 0)
+
+
+def no_layer(x: Tensor, *shape: object) -> None:
+    """The numbers stay as they are."""
+
+
+LAYER_OF: dict[Callable, Callable[..., Layer | None]] = {
+    functional.linear: linear,
+    **dict.fromkeys([functional.relu, torch.relu, Tensor.relu], partial(activation, kernel.RELU)),
+    **dict.fromkeys([torch.tanh, Tensor.tanh], partial(activation, kernel.TANH)),
+    **dict.fromkeys([torch.sigmoid, Tensor.sigmoid], partial(activation, kernel.SIGMOID)),
+    functional.silu: partial(activation, kernel.SILU),
+    functional.leaky_relu: leaky_relu,
+    functional.elu: elu,
+    functional.gelu: gelu,
+    functional.layer_norm: layer_norm,
+    functional.dropout: dropout,
+    Tensor.add: lambda x, other: affine(x, shift=other),
+    Tensor.sub: lambda x, other: affine(x, shift=-other),
+    Tensor.mul: lambda x, other: affine(x, factor=other),
+    Tensor.div: lambda x, other: affine(x, factor=1 / other),
+    Tensor.logsumexp: log_sum_exp,
+    scaling.standardized: partial(with_vectors, STANDARDIZE),
+    scaling.into_box: partial(with_vectors, kernel.INTO_BOX),
+    torch.as_tensor: lambda x: None,
+    Tensor.float: no_layer,
+    Tensor.unflatten: no_layer,
+}
+ASKS_ONLY_THE_SHAPE = (Tensor.dim, Tensor.size, Tensor.shape.__get__)  # type: ignore[attr-defined]
+
+
+class Tracer(TorchFunctionMode):
+    """Follows the state through `forward`. A tensor that does not depend on it is a constant."""
+
+    def __init__(self, states: Tensor) -> None:
+        super().__init__()
+        self.chains: dict[int, Chain] = {}
+        self.alive: list[Tensor] = []  # so that no id is used twice
+        self.follow(states, ())
+
+    def follow(self, tensor: Tensor, chain: Chain) -> None:
+        self.chains[id(tensor)] = chain
+        self.alive.append(tensor)
+
+    def followed_among(self, values: tuple | list) -> list[Tensor]:
+        found = []
+        for value in values:
+            if isinstance(value, tuple | list):
+                found += self.followed_among(value)
+            elif id(value) in self.chains:
+                found.append(value)
+        return found
+
+    def __torch_function__(
+        self, function: Callable, types: object, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        followed = self.followed_among([*args, *kwargs.values()])
+        if not followed or function in ASKS_ONLY_THE_SHAPE:
+            return function(*args, **kwargs)
+        require(len(args) > 0 and followed[0] is args[0])
+        chain = self.chain_after(function, followed, args, kwargs)
+        result = function(*args, **kwargs)
+        self.follow(result[0] if function is torch.broadcast_tensors else result, chain)
+        return result
+
+    def chain_after(
+        self, function: Callable, followed: list[Tensor], args: tuple, kwargs: dict
+    ) -> Chain:
+        chain = self.chains[id(followed[0])]
+        if function is Tensor.sub and len(followed) == 2:  # as in `Categorical`
+            *before, last = self.chains[id(followed[1])] or [None]
+            require(last is not None and last.kind == LOG_SUM_EXP and len(before) == len(chain))
+            require(all(ours is theirs for ours, theirs in zip(chain, before, strict=True)))
+            return self.chains[id(followed[1])]
+        require(len(followed) == 1)
+        if function is torch.broadcast_tensors:  # as in `Normal`
+            return chain
+        require(function in LAYER_OF)
+        try:
+            layer = LAYER_OF[function](*args, **kwargs)
+        except TypeError:  # an argument that the layer does not know
+            raise NotCompilable from None
+        return chain if layer is None else (*chain, layer)
+
+
+def standard_form(pi: Distribution) -> Categorical | Normal | None:
+    """The distribution of each part of the action, if it is sampled in the usual way."""
+    inner = pi.base_dist if type(pi) is Independent else pi
+    if "sample" in vars(pi) or "sample" in vars(inner):
+        return None
+    if type(inner) is Categorical or type(inner) is Normal:
+        return inner
+    return None
+
+
+class CompiledPolicy:
+    """The policy with its present weights. Calling it gives the logits, or the Gaussian's mean."""
+
+    def __init__(self, policy: nn.Module, state_size: int) -> None:
+        states = torch.zeros(1, state_size, dtype=torch.float32)
+        with torch.no_grad(), Tracer(states) as tracer:
+            parts = standard_form(policy(states))
+
+        self.sd = None  # of a Gaussian
+        if isinstance(parts, Normal) and id(parts.scale) not in tracer.chains:
+            self.sd = parts.scale.detach().numpy()[0].copy()
+            outputs = parts.loc
+            layers = list(tracer.chains.get(id(outputs), ()))
+        elif isinstance(parts, Categorical):
+            outputs = parts.logits
+            layers = list(tracer.chains.get(id(outputs), ()))[:-1]  # without the LOG_SUM_EXP
+        else:
             raise NotCompilable
+        self.shape = tuple(outputs.shape[1:])
+
+        self.scaling = np.array([[0], [1], [np.inf]]).repeat(state_size, axis=1)
+        if layers and layers[0].kind == STANDARDIZE:
+            self.scaling[:2] = layers.pop(0).arrays
+            self.scaling[2] = scaling.CLIP
+        require(len(layers) > 0 and layers[-1].outputs == outputs.numel())
+        require(all(layer.kind not in (STANDARDIZE, LOG_SUM_EXP) for layer in layers))
+        require(layers[0].kind != kernel.AFFINE)  # in float32, it could blur a large reading
         self.table, self.numbers = pack(layers)
 
     def __call__(self, state: np.ndarray) -> np.ndarray:
-        return kernel.network(self.table, self.numbers, self.scaling, state)
+        return kernel.network(self.table, self.numbers, self.scaling, state).reshape(self.shape)
 
 
 def pack(layers: list[Layer]) -> tuple[np.ndarray, np.ndarray]:
@@ -103,7 +242,7 @@ def pack(layers: list[Layer]) -> tuple[np.ndarray, np.ndarray]:
         for array in layer.arrays:
             places.append((end, array))
             end += array.size
-    numbers = torch.empty(end, dtype=torch.float32).numpy()  # torch aligns its memory
+    numbers = torch.zeros(end, dtype=torch.float32).numpy()  # torch aligns its memory
     for start, array in places:
         numbers[start : start + array.size].reshape(array.shape)[...] = array
     return np.array(rows), numbers

@@ -14,8 +14,8 @@ from reinforce_lab.errors import BadInput, Diverged, RunFailed
 from reinforce_lab.play import kernel
 from reinforce_lab.play.cartpole import QuickCartPole, is_bare_cartpole
 from reinforce_lab.play.randomness import Purpose, Stream, seed_globals
-from reinforce_lab.play.spaces import Action, Observation, Task, name_of_reading
-from reinforce_lab.play.wrappers import as_reward, return_recorder
+from reinforce_lab.play.spaces import Action, DoesNotFit, Observation, Task, name_of_reading
+from reinforce_lab.play.wrappers import OwnDtype, as_reward, return_recorder
 
 TOO_LONG = (
     "a batch has more steps than the memory limit of 5 GB allows: lower --batch-episodes, "
@@ -38,7 +38,7 @@ class Episode:
 
 def as_states(states: Sequence | np.ndarray | Tensor) -> np.ndarray:
     """In float32, unless that would blur a large reading, such as a time in seconds since 1970."""
-    exact = np.array(states.numpy() if isinstance(states, Tensor) else states)
+    exact = np.array(states.detach().numpy() if isinstance(states, Tensor) else states)
     if exact.dtype == np.float32:
         return exact
     rounded = exact.astype(np.float32)
@@ -62,6 +62,8 @@ class FlatEnv(gym.Wrapper):
         self.is_seeded = seed is not None
         self.stream = Stream(seed or 0, purpose)
         self.return_recorder = return_recorder(env)
+        if seed is not None and torch.get_default_dtype() != torch.float32:
+            self.return_recorder.env = OwnDtype(self.return_recorder.env)
         self.episodes = 0  # that have started
         self.steps = 0  # of the present episode
         self.steps_that_fit = math.inf  # into the memory that is left for the present batch
@@ -81,8 +83,9 @@ class FlatEnv(gym.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
         if self.is_seeded:
-            # Later episodes continue the environment's stream, but every replay starts afresh.
-            if self.episodes == 0 or self.purpose == "replay":
+            # Later episodes continue the environment's stream. But where policies are compared,
+            # each start is seeded, so that it does not depend on how the last episode went.
+            if self.episodes == 0 or self.purpose in ("replay", "evaluation"):
                 our_seed = self.stream.seed_env(self.env.unwrapped, self.episodes)
                 seed = our_seed if seed is None else seed
             self.stream.start(self.episodes)
@@ -121,15 +124,27 @@ class FlatEnv(gym.Wrapper):
         if self.steps_that_fit < 0:
             raise BadInput(TOO_LONG)
         return Episode(
-            states=torch.from_numpy(as_states(states)),
-            actions=torch.from_numpy(np.array(actions)),
+            states=torch.from_numpy(as_states(states)).reshape(len(states), -1),
+            actions=self._as_actions(actions),
             rewards=list(map(float, rewards)),
             score=self.return_recorder.score,
             terminated=bool(self.return_recorder.terminated),
         )
 
+    def _as_actions(self, actions: Sequence) -> Tensor:
+        if set(map(type, actions)) == {Tensor}:
+            stacked = torch.stack(list(actions)).detach()
+        else:
+            stacked = torch.from_numpy(np.array([np.ravel(each) for each in actions]))
+        # With a dimension too many, log π would broadcast, and give wrong numbers without an error.
+        has_parts = self.task.continuous or self.task.compound
+        return stacked.reshape(len(actions), -1) if has_parts else stacked.reshape(len(actions))
+
     def state_of(self, observation: Observation) -> np.ndarray:
-        state = self.task.flatten(observation)
+        try:
+            state = self.task.flatten(observation)
+        except DoesNotFit:
+            state = np.empty(0)
         if kernel.fits(state, self.task.state_size):
             return state
         when = f"after step {self.steps}" if self.steps else "after the reset"

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+import torch
+
 from reinforce_lab.errors import BadInput
 from reinforce_lab.play.randomness import isolated
 
@@ -27,7 +29,8 @@ def import_users_module(name: str, flag: str) -> ModuleType:
         sys.path.insert(0, here)
     try:
         with isolated(0):  # so that any random draws at import are the same in every process
-            return importlib.import_module(name)
+            module = importlib.import_module(name)
+            dtype = torch.get_default_dtype()
     except ModuleNotFoundError as error:
         is_itself_missing = f"{name}.".startswith(f"{error.name}.")
         if not is_itself_missing:
@@ -36,3 +39,5 @@ def import_users_module(name: str, flag: str) -> ModuleType:
             f"{flag}: the module {error.name!r} is neither installed nor in the current folder; "
             "put it there, or pip install the package that provides it"
         ) from None
+    torch.set_default_dtype(dtype)  # the module may have chosen one, and may depend on it
+    return module

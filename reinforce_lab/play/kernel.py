@@ -15,7 +15,7 @@ from numpy import ndarray
 NARROW = 16  # a linear layer with fewer outputs than this keeps its weights output by output
 REACH = 2.0  # how far an action's mean may go, in half-widths of its box
 
-LINEAR, INTO_BOX, LAYER_NORM, RELU, LEAKY_RELU, ELU, TANH, SIGMOID, SILU, GELU = range(10)
+LINEAR, AFFINE, INTO_BOX, LAYER_NORM, RELU, LEAKY_RELU, ELU, TANH, SIGMOID, SILU, GELU = range(11)
 
 # Python's own floats would widen every sum to float64.
 ZERO = np.float32(0)
@@ -145,6 +145,9 @@ def network(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray) 
             else:
                 wide_linear(its_numbers, its_numbers[outputs:], x, y)
             x = y
+        elif kind == AFFINE:  # its factors come first, and then its shifts
+            for i in range(outputs):
+                x[i] = x[i] * its_numbers[i] + its_numbers[outputs + i]
         elif kind == LAYER_NORM:
             layer_norm(its_numbers, x)
         elif kind == INTO_BOX:

@@ -1,5 +1,6 @@
 """Every random number of a run comes from its seed."""
 
+import pickle
 import random
 import threading
 from collections.abc import Iterator
@@ -23,6 +24,11 @@ def seed_globals(seed: int) -> None:
     torch.default_generator.manual_seed(int(seed))
 
 
+def global_states() -> bytes:
+    """This changes whenever anything draws from one of the global generators."""
+    return pickle.dumps([random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()])
+
+
 @contextmanager
 def isolated(seed: int) -> Iterator[None]:
     """Run a block with seeded generators, one thread and gradients on, and then undo all that.
@@ -34,6 +40,7 @@ def isolated(seed: int) -> Iterator[None]:
         numpy_state = np.random.get_state()
         torch_state = torch.get_rng_state()
         threads = torch.get_num_threads()
+        dtype = torch.get_default_dtype()
         validating = Distribution._validate_args
         try:
             torch.set_num_threads(1)  # the number of threads changes the rounding, and so the run
@@ -45,6 +52,7 @@ def isolated(seed: int) -> Iterator[None]:
             np.random.set_state(numpy_state)
             torch.set_rng_state(torch_state)
             torch.set_num_threads(threads)
+            torch.set_default_dtype(dtype)
             Distribution.set_default_validate_args(validating)
 
 

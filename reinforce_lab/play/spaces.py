@@ -21,6 +21,10 @@ Flatten = Callable[[Observation], np.ndarray]
 ActionSpace = Discrete | Box | MultiDiscrete | MultiBinary
 
 
+class DoesNotFit(Exception):
+    """An observation, or one of its parts, has another size than its space says."""
+
+
 @dataclass(frozen=True)
 class Task:
     """What the networks need to know about an environment."""
@@ -83,9 +87,18 @@ def readings_with_units(space: Space, env_name: str) -> np.ndarray:
     return np.array(has_units, bool)
 
 
+def choice_counts(space: ActionSpace) -> np.ndarray:
+    """How many choices each part of a space of choices has."""
+    if isinstance(space, Discrete):
+        return np.array(space.n)
+    if isinstance(space, MultiDiscrete):
+        return space.nvec
+    return np.full(space.shape or (), 2)
+
+
 def padding_of(actions: ActionSpace) -> torch.Tensor:
     """The parts may differ in their number of choices. A logit of −∞ rules a choice out."""
-    counts = actions.nvec if isinstance(actions, MultiDiscrete) else np.full(actions.shape or (), 2)
+    counts = choice_counts(actions)
     choices_of_each_part = torch.tensor(counts.astype(int)).reshape(-1, 1)
     exists = torch.arange(int(counts.max())) < choices_of_each_part
     return exists.float().log()
@@ -131,8 +144,8 @@ def flattener(space: Space) -> Flatten:
     It always copies, as the environment may write its next observation into the same buffer.
     """
     if isinstance(space, Dict | Tuple):
-        flatteners = {key: flattener(part) for key, part in parts_of(space)}
-        return partial(flatten_parts, flatteners)
+        parts = [(key, flattener(part), gym.spaces.flatdim(part)) for key, part in parts_of(space)]
+        return partial(flatten_parts, parts)
     if isinstance(space, Box) and np.issubdtype(space.dtype, np.floating):
         return flatten_readings
     if isinstance(space, Discrete):
@@ -140,8 +153,15 @@ def flattener(space: Space) -> Flatten:
     return partial(flatten_other, space)
 
 
-def flatten_parts(flatteners: dict[str | int, Flatten], observation: Observation) -> np.ndarray:
-    return np.concatenate([flatten(observation[key]) for key, flatten in flatteners.items()])
+def flatten_parts(parts: list[tuple[str | int, Flatten, int]], seen: Observation) -> np.ndarray:
+    if isinstance(seen, tuple | list) and len(seen) != len(parts):
+        raise DoesNotFit
+    pieces = []
+    for key, flatten, size in parts:
+        pieces.append(flatten(seen[key]))
+        if len(pieces[-1]) != size:
+            raise DoesNotFit
+    return np.concatenate(pieces)
 
 
 def flatten_readings(observation: Observation) -> np.ndarray:
@@ -166,9 +186,12 @@ def flatten_other(space: Space, observation: Observation) -> np.ndarray:
         observation = as_whole_numbers(space, observation)
     if isinstance(space, Box):
         return flatten_readings(observation)
-    if isinstance(space, Discrete | MultiDiscrete):
-        indices = observation - space.start
-        counts = space.n if isinstance(space, Discrete) else space.nvec
+    if isinstance(space, Discrete | MultiDiscrete | MultiBinary):
+        counts = choice_counts(space)
+        if observation.size != counts.size or observation.dtype.kind not in "biu":
+            raise DoesNotFit
+        observation = observation.reshape(counts.shape)
+        indices = observation - getattr(space, "start", 0)
         if (indices < 0).any() or (indices >= counts).any():
             raise RunFailed(f"the observation {observation} lies outside its space, {space}")
     return flatten_readings(gym.spaces.flatten(space, observation))
@@ -192,11 +215,12 @@ def action_maker(space: ActionSpace) -> Callable[[Any], Action]:
 def as_action(space: ActionSpace, sample: Any) -> Action:
     if isinstance(space, Discrete):
         return int(sample) + int(space.start)
-    action = np.asarray(sample).reshape(space.shape)
+    action = sample.detach().numpy() if isinstance(sample, torch.Tensor) else np.asarray(sample)
+    action = action.reshape(space.shape)
     if isinstance(space, Box):
         action = np.minimum(np.maximum(action, space.low), space.high)
         if not np.issubdtype(space.dtype, np.floating):
             action = action.round()
     elif isinstance(space, MultiDiscrete):
         action = action + space.start
-    return action.astype(space.dtype, copy=False)
+    return action.astype(space.dtype)  # a copy, which the environment is free to change

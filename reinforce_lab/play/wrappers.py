@@ -94,6 +94,27 @@ def return_recorder(env: gym.Env) -> ReturnRecorder:
     return recorder
 
 
+class OwnDtype(gym.Wrapper):
+    """Lets an environment keep the default dtype that it has set for torch. Ours is float32."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self.dtype = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float32)
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
+        torch.set_default_dtype(self.dtype)
+        result = self.env.reset(seed=seed, options=options)
+        torch.set_default_dtype(torch.float32)
+        return result
+
+    def step(self, action: Any) -> tuple:
+        torch.set_default_dtype(self.dtype)
+        result = self.env.step(action)
+        torch.set_default_dtype(torch.float32)
+        return result
+
+
 def normalizers(
     env: gym.Env,
 ) -> Iterator[tuple[NormalizeObservation | NormalizeReward, RunningMeanStd]]:

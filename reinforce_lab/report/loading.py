@@ -87,7 +87,7 @@ class StoredExperiment:
 
     def agrees(self, run: Run, method: str, place: int) -> bool:
         """Whether this is the run that the summary reports on."""
-        if run.method != method or run.seed != self.config["seed"] + place:
+        if run.method != method or run.seed != self.config["seed"] + place or not run.finished:
             return False
         summary = summarise([run])
         for key, tolerance in TOLERANCES.items():

@@ -12,7 +12,7 @@ from reinforce_lab.measure.algorithm import REFERENCE
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.statistics import FINAL_EPISODES, SeedStatistics, across_seeds
 from reinforce_lab.notes import plural
-from reinforce_lab.plain_values import Config
+from reinforce_lab.plain_values import Config, as_json
 from reinforce_lab.play.environments import without_module
 from reinforce_lab.report.summary import Summary, SummaryStatistic, summarise
 
@@ -131,13 +131,16 @@ def grouped_by_settings(runs: list[Run]) -> dict[str, list[Run]]:
     varied = differing([run.settings for run in runs])
     groups: dict[str, list[Run]] = {}
     for run in runs:
-        settings = [f"{name}={run.settings.get(name)}" for name in varied]
+        settings = [f"{name}={as_json(run.settings.get(name))}" for name in varied]
         label = ", ".join([run.method, *settings])
+        if not run.finished:
+            label += ", unfinished"
         groups.setdefault(label, []).append(run)
     return groups
 
 
 def differing(configs: Sequence[Config]) -> list[str]:
     """The keys whose values are not the same in all."""
+    configs = [as_json(config) for config in configs]  # an array cannot be compared with !=
     keys = dict.fromkeys(key for config in configs for key in config)
     return [key for key in keys if any(each.get(key) != configs[0].get(key) for each in configs)]

@@ -17,6 +17,7 @@ from reinforce_lab.report.loading import FORMAT
 from reinforce_lab.report.results import Results, Sweep
 from reinforce_lab.store.files import safe_name
 from reinforce_lab.store.identity import versions
+from reinforce_lab.store.ownership import is_ours
 
 FIGURES: dict[str, Callable[[Results], Figure | None]] = {
     "reinforce_baseline_scene": figures.scene,
@@ -25,6 +26,10 @@ FIGURES: dict[str, Callable[[Results], Figure | None]] = {
     "reinforce_baseline_reward_comparison": figures.returns,
     "reinforce_baseline_probe": figures.probe,
     "reinforce_baseline_recorded": figures.recorded,
+}
+AUDIT_FIGURES: dict[str, Callable[[Audit], Figure]] = {
+    "reinforce_baseline_audit": figures.audit,
+    "reinforce_baseline_mechanism": figures.mechanism,
 }
 STYLE: Any = {
     "font.size": 11,
@@ -40,9 +45,29 @@ STYLE: Any = {
 WITHOUT_DATE = {".png": None, ".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 EARLIER_SWEEP = "EARLIER_SWEEP.txt"
 EARLIER_SWEEP_NOTE = "This folder holds no results of the latest sweep.\n"
+EARLIER_TUNING_NOTE = "The tuned results in this folder were not chosen from the latest sweep.\n"
 
 Writer = Callable[[Path], None]  # writes one report to the path that it is given
 Reports = dict[Path, Writer]
+
+
+def figure_files(*stems: str) -> list[str]:
+    return [stem + suffix for stem in stems for suffix in WITHOUT_DATE]
+
+
+def sweep_files(name: str) -> list[str]:
+    return [*figure_files(f"sweep_{name}", f"sweep_{name}_curves"), f"sweep_{name}.csv"]
+
+
+EXPERIMENT_FILES = [
+    *figure_files(*FIGURES),
+    "results.md",
+    "results.tex",
+    "episodes.csv",
+    "summary.json",
+    EARLIER_SWEEP,
+]
+AUDIT_FILES = [*figure_files(*AUDIT_FIGURES), "audit.json"]
 
 
 def in_every_format(stem: Path, draw: Callable[[], Figure | None]) -> Reports:
@@ -71,29 +96,37 @@ def experiment_reports(results: Results, folder: Path) -> Reports:
     reports = figures_and_tables(results, folder)
     reports[folder / "episodes.csv"] = partial(write_episodes, results)
     reports[folder / "summary.json"] = partial(write_json, results.config, summary)
+    reports[folder / EARLIER_SWEEP] = remove
     return reports
 
 
 def audit_reports(audit: Audit, folder: Path) -> Reports:
+    reports: Reports = {}
+    for name, draw in AUDIT_FIGURES.items():
+        reports |= in_every_format(folder / name, partial(draw, audit))
     findings = {"methods": audit.methods, "limits": audit.limits}
-    return {
-        **in_every_format(folder / "reinforce_baseline_audit", partial(figures.audit, audit)),
-        **in_every_format(
-            folder / "reinforce_baseline_mechanism", partial(figures.mechanism, audit)
-        ),
-        folder / "audit.json": partial(write_json, audit.config, findings),
-    }
+    reports[folder / "audit.json"] = partial(write_json, audit.config, findings)
+    return reports
+
+
+def earlier_sweep_note(folder: Path, note: str = EARLIER_SWEEP_NOTE) -> Reports:
+    """The folder keeps all that it holds."""
+    return {folder / EARLIER_SWEEP: partial(write_text, note)}
+
+
+def holds_tuned_results(folder: Path) -> bool:
+    summary = folder / "summary.json"
+    return is_ours(summary) and b'"tuned": {' in summary.read_bytes()
 
 
 def sweep_reports(name: str, sweep: Sweep, methods: Sequence[str], folder: Path) -> Reports:
-    # An earlier sweep's folders keep all that they hold, and get a note. This sweep's lose theirs.
     written = {safe_name(str(value)) for value, results in sweep.items() if results.runs}
     reports: Reports = {}
     for subfolder in folder.glob(f"sweep_{name}/*/"):
-        if subfolder.name in written:
-            reports[subfolder / EARLIER_SWEEP] = remove
-        else:
-            reports[subfolder / EARLIER_SWEEP] = partial(write_text, EARLIER_SWEEP_NOTE)
+        if subfolder.name not in written:
+            reports |= earlier_sweep_note(subfolder)
+    if holds_tuned_results(folder):
+        reports |= earlier_sweep_note(folder, EARLIER_TUNING_NOTE)
 
     rows = []
     for value, results in sweep.items():

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from reinforce_lab.errors import Diverged, StopTraining
 from reinforce_lab.measure.algorithm import Algorithm
-from reinforce_lab.measure.frozen import Advance
 from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.trained import reopened
-from reinforce_lab.plain_values import as_json
+from reinforce_lab.notes import Advance, say
+from reinforce_lab.plain_values import as_json, plain
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode
 from reinforce_lab.store.files import safe_name
@@ -63,27 +63,46 @@ class Job:
         numbers = digest(*arrays, run.probes, [episode.rewards for episode in played])
         return self.folder / "runs" / f"{self.stem}{numbers[:8]}.pt"
 
+    def with_own_settings(self, run: Run) -> Run:
+        """The job still has any objects among them that a file could not hold."""
+        return replace(run, settings=plain(self.settings))
+
     def play_two_episodes(self, run: Run) -> list[Episode]:
         try:
-            with reopened(self.algorithm, run, "resume") as player:
+            with reopened(self.algorithm, self.with_own_settings(run), "resume") as player:
                 actor = Actor(player.policy, player.env)
                 return [self.algorithm.play_episode(player.env, actor) for _ in range(2)]
         except (Exception, SystemExit):  # that is no reason to lose a finished run
             return []
 
     def train(self, advance: Advance) -> Outcome:
+        latest = None
+
         def on_update(recorder: Recorder) -> None:
-            advance(len(recorder.batch))
+            nonlocal latest
+            latest = recorder
+            advance(len(recorder.batch), recorder.recent_return)
 
         try:
             run = self.algorithm.train(self.settings, self.method, self.seed, on_update)
+            path = self.path_of(run)
+            save_run(replace(run, code=self.code), path)
         except Diverged as error:
             if not self.may_diverge:
                 raise
             return Outcome(None, f"Training diverged in {self.folder}: {error}")
-        path = self.path_of(run)
-        save_run(replace(run, code=self.code), path)
+        except KeyboardInterrupt:
+            if latest is not None:
+                self.save_unfinished(latest.run_so_far())
+            raise
         return Outcome(path, run.note)
+
+    def save_unfinished(self, run: Run) -> None:
+        """Under a name that neither --resume nor a pattern such as `baseline_*` matches."""
+        numbers = digest(*run.curves.values())
+        path = self.folder / "runs" / f"unfinished_{self.stem}{numbers[:8]}.pt"
+        save_run(replace(run, code=self.code), path)
+        say(f"Saved {self} as far as episode {len(run.curves['return']):,}: {path}")
 
     def candidates(self) -> list[Path]:
         """The saved runs with this job's settings and code, the newest first."""
@@ -99,7 +118,7 @@ class Job:
             except UnreadableRun as error:
                 complaints.append(str(error))
                 continue
-            if self.path_of(run) == path and self.starts_like(run):
+            if run.finished and self.path_of(run) == path and self.starts_like(run):
                 advance(self.settings.episodes)
                 return Outcome(path, "")
             complaints.append(f"{path} does not repeat when it is played again")

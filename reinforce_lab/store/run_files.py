@@ -3,6 +3,7 @@
 import io
 import zipfile
 from dataclasses import fields
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ import torch
 
 from reinforce_lab.errors import RunFailed
 from reinforce_lab.measure.run import Run, as_arrays
-from reinforce_lab.plain_values import Config
-from reinforce_lab.store.files import staged
+from reinforce_lab.plain_values import Config, for_file, from_file
+from reinforce_lab.store.files import expand_home, staged
 
 FORMAT = 4
 SETTINGS_OF_FORMAT_1: Config = {"scaling": "none", "env_kwargs": {}}
@@ -25,6 +26,8 @@ class UnreadableRun(RunFailed):
 
 def save_run(run: Run, path: Path) -> None:
     saved = {"format": FORMAT, **vars(run)}
+    del saved["method_class"]
+    saved["settings"] = for_file(run.settings)
     saved["curves"] = {name: torch.from_numpy(curve) for name, curve in run.curves.items()}
     archive = io.BytesIO()  # torch would report a full disk as an inner error of its own
     torch.save(saved, archive)
@@ -33,7 +36,9 @@ def save_run(run: Run, path: Path) -> None:
         temporaries[path].write_bytes(archive.getbuffer())
 
 
-def load_run(path: Path) -> Run:
+def load_run(path: str | PathLike) -> Run:
+    """Open one run file, of any release."""
+    path = expand_home(path)
     try:
         saved = read_checked(path)
         if saved["format"] <= FORMAT:
@@ -55,6 +60,7 @@ def read_checked(path: Path) -> Saved:
 
 def as_run(saved: Saved) -> Run:
     migrate(saved)
+    saved["settings"] = from_file(saved["settings"])
     saved["curves"] = as_arrays({name: curve.numpy() for name, curve in saved["curves"].items()})
     return Run(**{field.name: saved[field.name] for field in fields(Run) if field.name in saved})
 

@@ -39,6 +39,7 @@ SHARED = {
     "--gae-lambda 2": "--gae-lambda",
     "--output-dir output/summary.json": "--output-dir",
     "--output-dir output/summary.json/below": "--output-dir",
+    "--output-dir=": "--output-dir",
     "--env Cartpol-v1": "CartPole-v1",
     "--env nowhere:Thing-v0": "'nowhere'",
     "--env toy_envs:NeedsExtra-v0": "pip install",
@@ -66,6 +67,10 @@ EXPERIMENT = {
     "--sweep lr 1e-3 0": "--lr",
     "--sweep lr 1e-3 0.001": "twice",
     "--sweep hidden 8 2.5": "whole number",
+    "--sweep episodes 500 1,500": "one number or several",
+    "--sweep hidden 8,1,024": "one number or several",
+    "--sweep gae-lambda 0,01": "one number or several",
+    "": "summary.json, which it did not write",
 }
 RENDER = {
     "--policy missing.pt": "--policy",

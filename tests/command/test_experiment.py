@@ -1,4 +1,5 @@
 import enum
+import shutil
 import signal
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +13,9 @@ from scipy import stats
 
 from reinforce_lab import load_results
 from reinforce_lab.report import writing
+from reinforce_lab.store.files import TEMPORARY_PREFIX
 
-from helpers import csv_rows, run_files, snapshot, summary, tables
+from helpers import ROOT, csv_rows, run_files, snapshot, summary, tables
 
 FIGURES = {draw.__name__: name for name, draw in writing.FIGURES.items()}
 del FIGURES["recorded"]
@@ -139,6 +141,11 @@ def test_a_new_setting_may_be_of_any_plain_type(experiment, render, script):
         assert Path(f"output/sweep_{name}_curves.png").exists()
 
 
+def test_a_number_with_a_thousands_comma_is_one_number(experiment):
+    experiment("--methods vanilla --num-seeds 1 --sweep window 8 1,024")
+    assert [row["value"] for row in csv_rows("output/sweep_window.csv")] == ["8", "1024"]
+
+
 def test_help_lists_added_methods(experiment, script):
     script.METHODS["mine"] = script.Baseline
     result = experiment("--help")
@@ -147,8 +154,7 @@ def test_help_lists_added_methods(experiment, script):
 
 
 def test_figures_come_in_the_formats_asked_for_and_older_ones_go(drawing_experiment):
-    Path("output").mkdir()
-    Path("output", FIGURES["returns"] + ".png").touch()
+    shutil.copytree(ROOT / "docs/figures/default", "output")  # as the checkout's own output/ has
     drawing_experiment("--methods vanilla --figure-format PDF,svg")
     starts = {path.suffix: path.read_bytes()[:4] for path in Path("output").glob("*reward*")}
     assert starts == {".pdf": b"%PDF", ".svg": b"<?xm"}
@@ -194,10 +200,11 @@ def test_ctrl_c_while_reports_move_into_place_waits_for_the_last(experiment, mon
 
 def test_what_a_killed_command_left_is_removed(experiment):
     Path("output/runs").mkdir(parents=True)
-    for name in "runs/.tmp.vanilla_seed9_0.pt", ".tmp.summary.json", ".mine.tmp":
+    users = {".tmp.notes", ".draft.2.tmp", ".tmp.summary.json"}
+    for name in f"runs/{TEMPORARY_PREFIX}a.pt", f"{TEMPORARY_PREFIX}summary.json", *users:
         Path("output", name).touch()
     experiment()
-    assert [path.name for path in Path("output").rglob("*tmp*")] == [".mine.tmp"]
+    assert {path.name for path in Path("output").rglob("*tmp*")} == users
 
 
 def test_compare_reports_on_folders_and_leaves_them_alone(experiment):

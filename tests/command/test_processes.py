@@ -1,5 +1,6 @@
 """The commands as real processes: workers, signals and start-up."""
 
+import io
 import os
 import shutil
 import signal
@@ -9,8 +10,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 
+from reinforce_lab import load_run
 from reinforce_lab.command import workers
 
 from helpers import ROOT, SCRIPT, SMALL, csv_rows, run_files, tables
@@ -22,7 +26,8 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 class Stalling(CartPoleEnv):
     def reset(self, *, seed=None, options=None):
-        if seed is not None and os.path.exists("stall") and len(glob.glob("output/runs/*")) >= 2:
+        saved = len(glob.glob("output/runs/[bv]*"))
+        if seed is not None and os.path.exists("stall") and saved >= 2:
             open("stalled", "w").close()
             time.sleep(60)
         return super().reset(seed=seed)
@@ -78,7 +83,7 @@ def test_after_ctrl_c_and_kill_9_resuming_gives_the_bytes_of_one_worker_left_alo
     status, _ = interrupt(lambda pid: os.kill(pid, signal.SIGKILL))
     assert status == -signal.SIGKILL
 
-    kept = len(run_files())
+    kept = len(run_files("[bv]*"))
     _, stderr = finish(SCRIPT, f"{FLAGS} --workers 2 --resume")
     assert 2 <= kept < 6
     assert f"Reusing {kept} of 6 runs" in stderr
@@ -138,7 +143,13 @@ def test_an_environment_with_a_thread_pool_trains_on_two_workers(monkeypatch):
     assert len(csv_rows()) == 8
 
 
-def test_a_dead_worker_names_its_run(experiment):
+@pytest.fixture
+def forking(monkeypatch):
+    """Within another program, such as pytest, workers are only ever forked."""
+    monkeypatch.setattr(workers, "start_method", lambda: "fork")
+
+
+def test_a_dead_worker_names_its_run(experiment, forking):
     result = experiment(
         "--env toy_envs:Dies-v0 --methods vanilla --seed 4 --episodes 999 --workers 2"
     )
@@ -146,13 +157,13 @@ def test_a_dead_worker_names_its_run(experiment):
     assert "vanilla, seed 5: a worker process died" in result.stderr
 
 
-def test_a_bug_in_a_worker_keeps_its_traceback(experiment):
+def test_a_bug_in_a_worker_keeps_its_traceback(experiment, forking):
     result = experiment("--env toy_envs:Crashes-v0 --workers 2")
     assert result.returncode == 1
     assert "return 1 / (self.episode - 3)" in result.stderr
 
 
-def test_ctrl_c_as_the_pool_starts_is_heard(experiment, monkeypatch):
+def test_ctrl_c_as_the_pool_starts_is_heard(experiment, monkeypatch, forking):
     submit = workers.ProcessPoolExecutor.submit
 
     def interrupted(*given):
@@ -161,7 +172,7 @@ def test_ctrl_c_as_the_pool_starts_is_heard(experiment, monkeypatch):
 
     monkeypatch.setattr(workers.ProcessPoolExecutor, "submit", interrupted)
     assert experiment("--workers 2 --episodes 5000").returncode == 130
-    assert run_files() == []
+    assert run_files("[bv]*") == []
 
 
 def test_importing_the_script_loads_no_plotting():
@@ -172,3 +183,101 @@ def test_importing_the_script_loads_no_plotting():
         "assert 'matplotlib' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
+
+
+ANNOUNCE = """
+def update(*given, real=update):
+    import os
+    with open(f"busy{os.getpid()}", "a") as file:
+        file.write(".")
+    return real(*given)
+
+def algorithm"""
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_ctrl_c_saves_what_every_worker_has_so_far(monkeypatch, start_method):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    text = TOP_LEVEL.format(start_method) + SCRIPT.read_text("utf-8").replace(
+        "def algorithm", ANNOUNCE
+    )
+    Path("long.py").write_text(text, "utf-8")
+    with start("long.py", f"{SMALL} --episodes 200000 --num-seeds 2 --workers 2") as process:
+        while sum(path.stat().st_size > 3 for path in Path().glob("busy*")) < 2:
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)  # to the parent alone, which must pass it on
+        _, stderr = process.communicate(timeout=60)
+    assert (process.returncode, stderr.count("Saved "), "Traceback" in stderr) == (130, 2, False)
+    assert [load_run(path).finished for path in run_files()] == [False, False]
+
+
+# In its fourth episode, this environment edits its own file, to pay ten times as much.
+EDITED = """
+import gymnasium, pathlib, toy_envs
+
+class Edited(toy_envs.Count):
+    def pay(self, action):
+        if self.episode == 4:
+            pathlib.Path(__file__).write_text(pathlib.Path("new.py").read_text())
+        return PAY
+
+PAY = 1
+gymnasium.register("Edited-v0", Edited, max_episode_steps=3)
+"""
+
+
+def test_an_edit_during_tuning_does_not_reach_the_tuned_stage(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT), str(ROOT / "tests")]))
+    Path("edited.py").write_text(EDITED)
+    Path("new.py").write_text(EDITED.replace("PAY = 1", "PAY = 10"))
+    Path("spawning.py").write_bytes(TOP_LEVEL.format("spawn").encode() + SCRIPT.read_bytes())
+    flags = f"{SMALL} --env edited:Edited-v0 --methods vanilla --num-seeds 2 --workers 2"
+    _, stderr = finish("spawning.py", f"{flags} --sweep lr 0.1 --tune")
+    assert {row["return"] for row in csv_rows()} == {"3.0"}
+    assert "edited.py has changed" in stderr
+
+
+def test_a_notebook_runs_both_scripts_twice_and_its_own_edits():
+    flags = f"{SMALL} --workers 2 --methods vanilla gae"
+    experiment = f"%run {SCRIPT} {flags} --num-seeds 2"
+    render = f"%run {ROOT / 'render_cartpole_baseline.py'} {flags} --replays 1"
+    edit = f"""
+import sys, torch
+import reinforce_with_baseline as script
+
+class Mine(script.Baseline):
+    pass
+
+script.discounted_returns = lambda rewards, gamma: torch.full([len(rewards)], 7.0)
+sys.argv = "x {flags} __main__:Mine --num-seeds 2".split()
+script.main()
+"""
+    cells = [
+        f"import sys; sys.path.insert(0, {str(ROOT)!r})",
+        experiment,
+        render,
+        experiment,
+        render,
+        edit,
+    ]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(each) for each in cells])
+    nbclient.execute(notebook)
+    for cell in notebook.cells[1:]:
+        assert "Wrote" in "".join(output.get("text", "") for output in cell.outputs)
+    means = {row["advantage_mean"] for row in csv_rows() if row["method"] != "gae"}
+    assert means == {"7.0"}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1251"])
+def test_output_that_cannot_hold_a_sign_spells_it_out(experiment, monkeypatch, encoding):
+    stdout = io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+    monkeypatch.setattr(sys, "stdout", stdout)
+    assert experiment().returncode == experiment("--audit 8 --num-seeds 1").returncode == 0
+    assert b"REINFORCE at gamma = 0.99" in stdout.buffer.getvalue()
+
+
+def test_the_progress_bar_shows_the_recent_return(experiment, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(workers.Bar, "update", lambda bar, _: bar.refresh())
+    assert "recent return 3" in experiment("--max-episode-steps 3").stderr

@@ -35,7 +35,7 @@ class Myopic(script.Baseline):
 
 
 def audited(settings, methods, episodes):
-    found = audit_seed(script.algorithm(), settings, methods, episodes, 0, lambda _: None)
+    found = audit_seed(script.algorithm(), settings, methods, episodes, 0, lambda *_: None)
     return found, {k.split(":")[-1]: judge([x], episodes) for k, x in found.methods.items()}
 
 

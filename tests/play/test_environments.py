@@ -1,15 +1,18 @@
+import os
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
+from PIL import Image
 from pytest import approx
 
 from reinforce_lab import figures, load_results
 from reinforce_lab.command.spelling import read_kwargs
 from reinforce_lab.errors import BadInput, RunFailed
-from reinforce_with_baseline import train
+from reinforce_with_baseline import evaluate, train
 
 from helpers import SMALL, Player, csv_rows, run_files, small_settings, summary, tables, toy
 
@@ -190,3 +193,50 @@ def test_a_bad_part_of_an_observation_is_named():
         train(toy("NanPart"), "vanilla", 0)
     with pytest.raises(BadInput, match=r"observation\['seen'\] cannot.*FilterObservation"):
         train(toy("Ragged"), "vanilla", 0)
+
+
+@pytest.mark.parametrize(
+    ("space", "observation"),
+    [
+        (spaces.Discrete(4), np.array([1, 0, 1, 0])),
+        (spaces.MultiDiscrete([2, 2]), 1),
+        (spaces.Tuple([spaces.Discrete(2)]), (1, 1)),
+        (spaces.Tuple([spaces.Box(0, 1, (1,)), spaces.Box(0, 1, (2,))]), ([0, 1], [1])),
+    ],
+    ids=str,
+)
+def test_an_observation_of_the_wrong_size_is_refused(space, observation):
+    with pytest.raises(RunFailed, match="does not fit its space"):
+        train(toy("Misfit", env_kwargs={"space": space, "observation": observation}), "vanilla", 0)
+
+
+def test_an_environment_may_switch_torch_to_float64():
+    run = train(toy("Double", episodes=300, hidden=64), "baseline", 0)
+    assert evaluate(run, greedy=True).mean() == 5
+    assert torch.get_default_dtype() == torch.float32
+
+
+def test_an_environment_that_changes_the_folder_does_not_move_the_results(experiment, render):
+    start = Path.cwd()
+    for command in experiment, render:
+        os.chdir(start)
+        assert command(f"{SMALL} --env toy_envs:Mover-v0").returncode == 0
+    assert {path.parent for path in start.rglob("*.*") if path.suffix in (".json", ".gif")} == {
+        start / "output"
+    }
+
+
+def test_replays_do_not_force_the_dummy_video_driver(render, monkeypatch):
+    monkeypatch.delenv("SDL_VIDEODRIVER", raising=False)
+    render(f"{SMALL} --env toy_envs:Dark-v0 --methods vanilla")
+    assert min(Image.open("output/dark_vanilla.gif").convert("RGB").getpixel((240, 200))) > 240
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "is_named"),
+    [(gym.wrappers.NormalizeObservation, False), (gym.wrappers.NormalizeReward, True)],
+)
+def test_the_scene_names_the_pole_angle_only_where_the_reading_is_one(script, wrapper, is_named):
+    make = script.make_env
+    script.make_env = lambda *given: wrapper(make(*given))
+    assert ("angle" in script.train(small_settings(), "baseline", 0).scene) == is_named

@@ -11,7 +11,7 @@ from torch.distributions import Categorical
 
 from reinforce_lab.play import kernel
 from reinforce_lab.play.actor import NOT_COMPILED
-from reinforce_lab.play.compiling import CompiledNetwork
+from reinforce_lab.play.compiling import CompiledPolicy
 
 from helpers import Player, small_settings
 
@@ -89,7 +89,7 @@ def test_the_compiled_network_matches_torch(layer, width):
         nn.init.normal_(layer.weight), nn.init.normal_(layer.bias)
     hidden = nn.Sequential(nn.Linear(width, width, bias=False), layer)
     net = nn.Sequential(nn.Linear(4, width), layer, hidden, hidden, nn.Linear(width, 2))
-    network = CompiledNetwork(net, 4, 2)
+    network = CompiledPolicy(lambda states: Categorical(logits=net(states), validate_args=False), 4)
     for state in torch.randn(20, 4) * torch.logspace(-1, 1.5, 20)[:, None]:
         assert network(state.numpy()) == approx(net(state).detach().numpy(), abs=2e-5)
 
@@ -125,7 +125,8 @@ def late_temperature(script):
     class Policy(script.Policy):
         def forward(self, states):
             late = self.standardize.moments[0, 0] > 200
-            return Categorical(logits=super().forward(states).logits * (30 if late else 1))
+            logits = self.net(self.standardize(states))
+            return Categorical(logits=30 * logits if late else logits)
 
     script.Policy = Policy
 
@@ -172,7 +173,7 @@ def rarely_random(policy, state):
     return 1 - action if random.random() < 0.01 else action
 
 
-def edited_forward(logits_of):
+def edited_forward(logits_of, note=NOT_COMPILED):
     def edit(script):
         class Policy(script.Policy):
             def __init__(self, task, settings):
@@ -184,7 +185,7 @@ def edited_forward(logits_of):
 
         script.Policy = Policy
 
-    return edit, NOT_COMPILED
+    return edit, note
 
 
 def leaky(policy, inputs, _):
@@ -218,11 +219,19 @@ def physics(name, value):
 
 EDITS = {
     "tanh": (tanh, ""),
-    "late temperature": (late_temperature, NOT_COMPILED),
+    "late temperature": (late_temperature, ""),
     "own sampling": (own_sampling, NOT_COMPILED),
     "leak": edited_forward(leaky),
     "mask in rare states": edited_forward(masked),
-    "slight preference": edited_forward(lambda x, s, _: x.net(s) + torch.tensor([0, 0.01])),
+    "slight preference": edited_forward(lambda x, s, _: x.net(s) + torch.tensor([0, 0.01]), ""),
+    "temperature": edited_forward(lambda x, s, _: x.net(s) / 0.3, ""),
+    "functional": edited_forward(lambda x, s, _: x.net[2:](torch.tanh(x.net[0](s))), ""),
+    "skip connection": edited_forward(lambda x, s, _: x.net(s) + s[..., 2:]),
+    "other gelu": edited_forward(lambda x, s, _: nn.GELU("tanh")(x.net(s))),
+    "noisy weights": edited_forward(
+        lambda x, s, _: x.net(s) + np.random.normal(size=2).tolist()[0] * torch.tensor([0, 1])
+    ),
+    "item": (edited_loop(lambda policy, state: 1 - policy(state).sample().item()), ""),
     "dropout and noise": (dropout, NOT_COMPILED),
     "noise": (edited_loop(noisy), ""),
     "greedy loop": (edited_loop(lambda policy, state: policy(state).probs.argmax()), ""),
@@ -280,7 +289,7 @@ def test_later_episodes_are_checked_too():
 def test_two_choices_do_not_disturb_each_other():
     player = Player(small_settings(scaling="none"))
     player.policy.net[4].weight.data *= 1e4
-    player.actor.refresh()
+    player.play()
     states = torch.randn(30, 4, generator=torch.Generator().manual_seed(0))
     choices = [player.actor(state) for state in states]
     assert [each.sample() for each in choices] == player.policy(states).mode.tolist()
@@ -297,3 +306,49 @@ def test_a_patched_step_takes_effect_however_rarely_it_acts(monkeypatch):
 def test_the_kernel_compiles_where_it_cannot_keep_a_cache(monkeypatch):
     monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
     assert kernel.compiled(lambda x: 2 * x)(4) == 8
+
+
+def test_a_rule_that_holds_only_near_the_middle_is_never_broken(script):
+    def near(states):
+        return (states[..., 0].abs() < 0.1) & (states[..., 2].abs() < 0.05)
+
+    def forward(policy, states):
+        logits = policy.net(policy.standardize(states))
+        return Categorical(
+            logits=logits + torch.stack([-30.0 * near(states), 0 * near(states)], -1)
+        )
+
+    script.Policy = type("Policy", (script.Policy,), {"forward": forward})
+    batches = []
+    run = script.train(small_settings(episodes=20), "vanilla", 0, lambda x: batches.extend(x.batch))
+    there = torch.cat([each.actions[near(each.states)] for each in batches])
+    assert (len(there) > 40, there.min(), run.note) == (True, 1, NOT_COMPILED)
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "toy_envs:Pair-v0"])
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_tutorials_loop_gives_the_stock_run(script, env, batched):
+    def choose(policy, state):
+        state = torch.from_numpy(state).float()
+        pi = policy(state.unsqueeze(0) if batched else state)
+        action = pi.sample()
+        assert type(action) is torch.Tensor
+        assert pi.log_prob(action).requires_grad
+        assert pi.sample([3]).shape == (3, *action.shape)
+        return action.item() if env == "CartPole-v1" and not batched else action
+
+    settings = small_settings(env=env, max_episode_steps=20)
+    stock = script.train(settings, "vanilla", 0)
+    edited_loop(choose)(script)
+    assert (
+        script.train(settings, "vanilla", 0).curves["loss"].tolist()
+        == stock.curves["loss"].tolist()
+    )
+
+
+def test_an_action_that_is_changed_in_place_changes_no_other():
+    actor = Player(small_settings()).actor
+    actions = [actor(np.zeros(4, np.float32)).sample() for _ in range(200)]
+    for action in actions:
+        action += 2
+    assert {action.item() for action in actions} == {2, 3}

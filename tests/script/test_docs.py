@@ -144,7 +144,7 @@ def test_an_exported_policy_runs_with_torch_alone(script, experiment, monkeypatc
     states = [[0, 0, angle, angle] for angle in (-9.0, -0.1, 0.1, 9.0)]
     program = (
         "import sys, torch; act = torch.export.load('policy.pt2').module();"
-        f"print([act(torch.tensor([x])).item() for x in {states}], 'gymnasium' in sys.modules)"
+        f"print(act(torch.tensor({states})).tolist(), 'gymnasium' in sys.modules)"
     )
     act = script.agent(load_results("output").runs["baseline"][0])
     printed = subprocess.check_output([sys.executable, "-I", "-c", program], text=True)
@@ -168,3 +168,9 @@ def test_links_lead_somewhere_and_never_into_the_output_folder(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
             ]
+
+
+def test_stopping_when_solved_goes_on_where_a_task_has_no_threshold(script):
+    apply_diff(script, "Stop when solved")
+    settings = small_settings(env="toy_envs:Count-v0", episodes=110)
+    assert len(script.train(settings, "vanilla", 0).curves["return"]) == 110

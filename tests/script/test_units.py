@@ -6,7 +6,7 @@ import torch
 from pytest import approx
 
 from reinforce_lab.play.scaling import IntoBox, Standardize
-from reinforce_with_baseline import train
+from reinforce_with_baseline import evaluate, train
 
 from helpers import Player, toy
 
@@ -117,3 +117,22 @@ def test_very_short_episodes_have_a_baseline_from_the_second_one_on():
 def test_a_task_that_keeps_its_own_time_is_learned(limit):
     settings = toy("Shift", episodes=150, hidden=64, max_episode_steps=limit)
     assert train(settings, "baseline", 0).curves["return"][-50:].mean() > 59.5  # chance earns 55
+
+
+def test_rare_readings_that_are_real_are_learned():
+    run = train(
+        toy("Spikes", episodes=1000, hidden=128, value_hidden=128, probe_episodes=0), "baseline", 0
+    )
+    assert evaluate(run, greedy=True).mean() > 2  # the best earns 3, and chance 0
+
+
+@pytest.mark.parametrize("stand_ins", [[], [9999], [-1e5], [-1e12, 1e12]])
+@pytest.mark.parametrize("seed", range(3))
+def test_only_stand_ins_are_left_out_of_the_statistics(stand_ins, seed):
+    rng = np.random.default_rng(seed)
+    real = np.append(rng.normal(30, 5, 300), [] if stand_ins else rng.uniform(1e3, 3e3, 30))
+    states = torch.tensor(rng.permutation(np.append(real, stand_ins * 20)))[:, None]
+    layer = Standardize(Player(toy("Count")).task)
+    for part in states.split(50):
+        layer.observe(part)
+    assert (layer.mean.item(), 1 / layer.inverse_sd.item()) == approx((real.mean(), real.std()))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from PIL import Image
 
 from reinforce_lab import load_results
 from reinforce_lab.errors import BadInput
@@ -107,3 +108,67 @@ def test_memory_limits_the_steps_that_are_really_played(monkeypatch):
         settings.max_episode_steps = 10**6
         with pytest.raises(BadInput, match="memory limit"):
             train(settings, "baseline", 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("results.md", ""),
+        ("results.tex", "--sweep lr 0.1 --tune"),
+        ("summary.json", ""),
+        ("episodes.csv", ""),
+        ("reinforce_baseline_scene.pdf", ""),
+        ("audit.json", "--audit 8"),
+        ("sweep_lr.png", "--sweep lr 0.1"),
+        ("results.md", f"--compare {ROOT}/tests/format_2 {ROOT}/tests/format_3"),
+    ],
+)
+def test_a_users_file_of_a_reports_name_is_refused_before_any_training(experiment, name, flags):
+    Path(name).write_text('{"mine": "made with matplotlib.org"}' if "scene" not in name else "mine")
+    before = snapshot()
+    result = experiment(f"--output-dir . {flags}")
+    assert (result.returncode, name in result.stderr, snapshot()) == (2, True, before)
+
+
+def test_a_users_gif_is_not_replaced_but_our_own_is(render):
+    for _ in range(2):
+        assert render(f"{SMALL} --methods vanilla").returncode == 0
+    first, second = (Image.new("L", (4, 4), shade) for shade in (0, 255))
+    first.save("output/cartpole_vanilla.gif", save_all=True, append_images=[second], duration=1000)
+    before = snapshot()
+    assert "cartpole_vanilla.gif" in render(f"{SMALL} --methods vanilla").stderr
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("stored", ["format_1/output", "format_2", "format_3"])
+def test_the_folder_of_an_earlier_release_is_ours(experiment, stored):
+    shutil.copytree(ROOT / "tests" / stored, "output")
+    assert experiment().returncode == 0
+
+
+def test_a_comparison_reads_its_folders_after_the_wait(experiment, monkeypatch):
+    experiment("--output-dir one")
+    experiment("--output-dir two")
+    experiment("--output-dir later --episodes 6")
+    writer = FileLock("two/.lock")
+
+    def finish_writing(message):
+        shutil.copytree("later", "two", dirs_exist_ok=True)
+        writer.release()
+
+    monkeypatch.setattr("reinforce_lab.store.locks.say", finish_writing)
+    writer.acquire()
+    assert "--episodes: one 4; two 6" in experiment("--compare one two").stdout
+
+
+def test_tuned_reports_are_marked_beside_a_later_sweep(experiment):
+    note = Path("output/EARLIER_SWEEP.txt")
+    for flags, is_marked in ("0.1 --tune", False), ("0.2", True), ("0.3 --tune", False):
+        experiment(f"--methods vanilla --num-seeds 1 --sweep lr {flags}")
+        assert note.exists() == is_marked
+
+
+def test_an_audit_sweep_keeps_its_good_values(experiment):
+    result = experiment("--env toy_envs:Dial-v0 --audit 16 --num-seeds 1 --sweep lr 1e-3 1e30")
+    assert (result.returncode, "--lr 1e+30: training diverged" in result.stdout) == (0, True)
+    assert [path.parent.name for path in Path("output").rglob("audit.json")] == ["0.001"]

@@ -8,8 +8,9 @@ import torch
 from pytest import approx
 
 from reinforce_lab import figures, load_results
+from reinforce_lab.report.results import Results
 from reinforce_lab.store.run_files import load_run
-from reinforce_with_baseline import networks
+from reinforce_with_baseline import evaluate, networks
 
 from helpers import ROOT, csv_rows, run_files, summary, tables
 
@@ -113,7 +114,7 @@ def test_a_full_disk_is_one_line(experiment, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", lambda path, data: write(Path("/dev/full"), data))
     result = experiment()
     assert result.returncode == 1
-    assert result.stderr.startswith("error: cannot write to output/runs: No space left")
+    assert result.stderr.startswith(f"error: cannot write to {Path.cwd()}/output/runs: No space")
 
 
 def test_a_folder_opens_the_runs_that_it_reports_on_even_without_their_files(experiment):
@@ -185,3 +186,24 @@ def test_a_gaussian_policy_of_format_3_fits_todays_networks():
     policy.load_state_dict(saved["policy"])  # as the recipe for a warm start does
     critic.load_state_dict(saved["baseline"])
     assert critic.clock.horizon == 20
+
+
+def test_ctrl_c_saves_the_run_so_far_and_nothing_takes_it_for_finished(experiment, render):
+    flags = "--env toy_envs:Interrupted-v0 --episodes 20 --methods baseline --num-seeds 1"
+    flags += " --max-episode-steps 5"
+    Path("stop").touch()
+    result = experiment(flags)
+    (path,) = run_files()
+    assert result.returncode == 130
+    assert f"as far as episode 7: {path.absolute()}" in result.stderr
+    assert "trains the others from their start" in result.stderr
+    Path("stop").unlink()
+
+    run = load_run(path)
+    assert (run.finished, len(evaluate(run, 3))) == (False, 3)
+    assert "baseline (unfinished): mean return" in render(f"--policy {path}").stdout
+    assert list(Results.of(run).runs) == ["baseline, unfinished"]
+    assert "Reusing 0 of 1" in experiment(f"{flags} --resume").stderr
+    (whole,) = load_results("output").runs["baseline"]
+    assert whole.curves["loss"][:7].tolist() == run.curves["loss"].tolist()
+    assert len(whole.curves["loss"]) == 20
