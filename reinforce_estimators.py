@@ -1,9 +1,11 @@
 """More estimators of the policy gradient, written as you would write your own.
 
 Put yours in a module like this one, and name it: `--methods vanilla mine:MyMethod`.
-These five load in the same way, and also have short names, such as `gae`.
+These load in the same way, and also have short names, such as `gae`.
 In `advantages`, `returns` (G_t) and `values` (b_t) hold one tensor for each episode of `batch`.
 """
+
+from itertools import groupby
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,14 @@ from torch.nn.utils.rnn import pad_sequence
 from reinforce_with_baseline import Baseline, Episode, Settings, Task, TimeAwareValue
 
 Tensors = list[Tensor]
+ROUNDING = 2 * torch.finfo(torch.float32).eps  # a smaller share of a number cannot be trusted
+
+
+class WholeReturn(Baseline):
+    """Every step gets G_0, which includes the rewards that came before it (Williams, 1992)."""
+
+    def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
+        return [g[0].repeat(len(g)) for g in returns]
 
 
 class ClockOnly(Baseline):
@@ -33,41 +43,24 @@ class ClockOnly(Baseline):
             self.means[reached].lerp_(episode_returns, weights)
 
 
-class LeaveOneOut(Baseline):
-    """b_t is the mean G_t of the other episodes, zero after their end (Kool et al., 2019)."""
-
-    needs_batch = True
-
-    def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
-        total = pad_sequence(returns).sum(dim=1)
-        others = max(len(batch) - 1, 1)  # a last batch of one has no baseline
-        return [g - (total[: len(g)] - g) / others for g in returns]
-
-
-def z_scores(numbers: Tensor) -> Tensor:
-    """(x − mean) / (sd + ε). ε is in the numbers' own units, and a lone number scores zero."""
-    numbers = numbers.double()
-    sd = numbers.std() if len(numbers) > 1 else 0
-    epsilon = 1e-8 * numbers.abs().max() + 1e-300
-    return ((numbers - numbers.mean()) / (sd + epsilon)).float()
-
-
-class GRPO(Baseline):
-    """Every step gets the z-score of its episode's return within the batch (Shao et al., 2024)."""
-
-    needs_batch = True
-
-    def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
-        scores = z_scores(torch.tensor([sum(episode.rewards) for episode in batch]))
-        return [score.repeat(len(g)) for score, g in zip(scores, returns, strict=True)]
-
-
 class Standardized(Baseline):
     """The z-score of G_t among all the steps of the batch, as in pytorch/examples."""
 
     def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
-        scores = z_scores(torch.cat(returns))
-        return list(scores.split([episode.steps for episode in batch]))
+        every_return = torch.cat(returns).double()
+        scores = z_scores(centred(every_return, size=float(every_return.abs().max())))
+        return list(scores.float().split([episode.steps for episode in batch]))
+
+
+def centred(numbers: Tensor, size: float) -> Tensor:
+    """x − mean. Numbers that differ by no more than the rounding of `size` count as equal."""
+    if numbers.max() - numbers.min() <= ROUNDING * size:
+        return torch.zeros_like(numbers)
+    return numbers - numbers.mean()
+
+
+def z_scores(deviations: Tensor) -> Tensor:
+    return deviations / deviations.std() if deviations.any() else deviations
 
 
 class GAE(TimeAwareValue):
@@ -96,3 +89,62 @@ class GAE(TimeAwareValue):
             next_value = value
         advantages.reverse()
         return torch.tensor(advantages)
+
+
+# ---- Methods that compare episodes with each other ----
+
+
+def groups(batch: list[Episode]) -> list[list[int]]:
+    """The places in the batch of each group's episodes. Without groups, the batch is one."""
+    by_group = groupby(range(len(batch)), key=lambda place: batch[place].group)
+    return [list(places) for _, places in by_group]
+
+
+class LeaveOneOut(Baseline):
+    """b_t is the mean G_t of the other episodes, zero after their end (Kool et al., 2019)."""
+
+    needs_batch = True
+
+    def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
+        advantages = []
+        for group in groups(batch):
+            its_returns = [returns[place].double() for place in group]
+            total = pad_sequence(its_returns).sum(dim=1)
+            others = max(len(group) - 1, 1)  # a last group of one has no baseline
+            advantages += [(g - (total[: len(g)] - g) / others).float() for g in its_returns]
+        return advantages
+
+
+class DrGRPO(Baseline):
+    """Every step gets R − mean R, over the undiscounted returns of its group (Liu et al., 2025)."""
+
+    needs_batch = True
+    needs_groups = True
+
+    def scores(self, deviations: Tensor) -> Tensor:
+        """From R − mean R of one group's episodes to their weights."""
+        return deviations
+
+    def advantages(self, batch: list[Episode], returns: Tensors, values: Tensors) -> Tensors:
+        scores: list[float] = []
+        for group in groups(batch):
+            rewards = [batch[place].rewards for place in group]
+            totals = torch.tensor([sum(each) for each in rewards], dtype=torch.float64)
+            size = max(sum(map(abs, each)) for each in rewards)
+            scores += self.scores(centred(totals, size)).tolist()
+        return [torch.full_like(g, score) for g, score in zip(returns, scores, strict=True)]
+
+
+class GRPO(DrGRPO):
+    """(R − mean R) / sd R, the z-score within the group (Shao et al., 2024)."""
+
+    def scores(self, deviations: Tensor) -> Tensor:
+        return z_scores(deviations)
+
+
+class RLOO(DrGRPO):
+    """R minus the mean R of the group's other episodes (Ahmadian et al., 2024)."""
+
+    def scores(self, deviations: Tensor) -> Tensor:
+        count = len(deviations)
+        return deviations * count / max(count - 1, 1)  # the same number, with less rounding

@@ -9,6 +9,7 @@ refinements, which you may skip. Run the file, or import it and call `train`. do
 the mathematics, and docs/recipes.md has the usual edits.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,14 +31,17 @@ class Settings:
     """What defines a run, besides its method and seed. Each field is also a flag."""
 
     env: str = "CartPole-v1"  # any Gymnasium id, or module:Name-v0 for your own
-    episodes: Annotated[int, Range(1, 10**6)] = 500  # per run
+    episodes: Annotated[int | None, Range(1, 10**6)] = None  # per run; 500 without --total-steps
+    total_steps: Annotated[int | None, Range(1, 10**9)] = None  # a budget in steps, per run
     gamma: Annotated[float, Range(0, 1)] = 0.99  # discount factor
     lr: Annotated[float, POSITIVE] = 1e-3  # the policy's first learning rate
     value_lr: Annotated[float | None, POSITIVE] = None  # the critic's; None follows --lr
     hidden: Annotated[int, Range(1, 4096)] = 128  # width of the policy's hidden layers
     value_hidden: Annotated[int, Range(1, 4096)] = 128  # width of the critic's
     batch_episodes: Annotated[int, Range(1, 10**4)] = 1  # episodes per update
-    loss_reduction: Literal["sum", "mean"] = "sum"  # over an episode's steps; tutorials use mean
+    batch_steps: Annotated[int, Range(0, 10**7)] = 0  # play on until a batch has this many steps
+    group_size: Annotated[int | None, Range(0, 10**4)] = None  # episodes per start; 0: the batch
+    loss_reduction: Literal["sum", "mean", "batch-mean"] = "sum"  # over the steps of an episode
     window: Annotated[int, Range(2, 10**5)] = 50  # of the variance and the moving average
     probe_episodes: Annotated[int, Range(0, 10**5, but=1)] = 32  # between variance ratios; 0: none
     max_episode_steps: Annotated[int | None, Range(1, 10**6)] = None  # None: the task's own
@@ -82,7 +86,7 @@ class Policy(nn.Module):
         return Categorical(logits=outputs)  # the softmax
 
 
-# ---- An episode and its returns ----
+# ---- An episode, a batch, and the returns ----
 
 
 def play_episode(env: gym.Env, policy: Callable) -> Episode:
@@ -103,6 +107,23 @@ def play_episode(env: gym.Env, policy: Callable) -> Episode:
         state = next_state
 
 
+def play_batch(
+    env: lab.FlatEnv, policy: Callable, settings: Settings, most_episodes: float = math.inf
+) -> list[Episode]:
+    """The episodes of one update. By default, that is a single episode."""
+    groups = env.begin_batch(settings.group_size)  # the episodes of a group get the same start
+    batch: list[Episode] = []
+    steps = 0
+    while len(batch) < most_episodes:
+        episode = play_episode(env, policy)
+        batch.append(episode)
+        steps += episode.steps
+        is_full = len(batch) >= settings.batch_episodes and steps >= settings.batch_steps
+        if is_full and groups.are_whole:
+            break
+    return batch
+
+
 def discounted_returns(rewards: list[float], gamma: float) -> Tensor:
     """G_t = r_t + γ·G_(t+1). Nothing follows the last step, not even at the time limit."""
     returns = []
@@ -121,6 +142,7 @@ class Baseline(nn.Module):
     """b_t = 0, which is vanilla REINFORCE. Every other method is a subclass."""
 
     needs_batch = False  # True for a method that compares the episodes of a batch
+    needs_groups = False  # True if they must also share a start
 
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__()
@@ -191,9 +213,9 @@ def advantage(returns: Tensor, values: Tensor) -> Tensor:
 def policy_loss(log_probs: Tensor, advantages: Tensor, reduction: str) -> Tensor:
     """One episode's loss: −Σ_t log π(a_t | s_t) · (G_t − b_t)."""
     total = -(log_probs * advantages).sum()
-    if reduction == "sum":
-        return total
-    return total / len(log_probs)  # a bias, because the actions decided the episode's length
+    if reduction == "mean":
+        return total / len(log_probs)  # a bias, because the actions decided the episode's length
+    return total
 
 
 class Estimate(NamedTuple):
@@ -222,7 +244,8 @@ def batch_loss(
     lengths = [episode.steps for episode in batch]
     for its_log_probs, weights in zip(log_probs.split(lengths), advantages, strict=True):
         losses.append(policy_loss(its_log_probs, weights.detach(), settings.loss_reduction))
-    return Estimate(torch.stack(losses).mean(), returns, values, advantages)
+    divisor = sum(lengths) if settings.loss_reduction == "batch-mean" else len(batch)
+    return Estimate(torch.stack(losses).sum() / divisor, returns, values, advantages)
 
 
 def update(
@@ -251,6 +274,7 @@ def train(
 ) -> Run:
     """Train one policy, and return its curves and weights. This writes no files."""
     recorder = lab.Recorder(algorithm(), settings, method, seed)
+    settings = recorder.settings  # checked, and with the open values filled in
     with recorder, lab.FlatEnv(make_env(settings, seed), seed, settings.rollout) as env:
         policy = Policy(env.task, settings)  # made first, so that all methods start from the same
         baseline = recorder.baseline_type(env.task, settings)
@@ -258,12 +282,13 @@ def train(
         actor = lab.Actor(policy, env)  # a compiled copy of the policy, which plays much faster
         recorder.watch(env, actor, baseline)
 
-        played = 0
-        while played < settings.episodes:
+        episodes_left = settings.episodes or math.inf
+        steps_left = settings.total_steps or math.inf
+        while episodes_left > 0 and steps_left > 0:
             actor.refresh()
-            size = min(settings.batch_episodes, settings.episodes - played)
-            batch = [play_episode(env, actor) for _ in range(size)]
-            played += size
+            batch = play_batch(env, actor, settings, episodes_left)
+            episodes_left -= len(batch)
+            steps_left -= sum(episode.steps for episode in batch)
 
             recorder.before_update(batch)  # measures the gradient without a baseline
             estimate = update(policy, optimizer, baseline, batch, settings)
@@ -566,7 +591,7 @@ def export(run: Run, path: str | Path) -> None:
 def algorithm() -> lab.Algorithm:
     """This script's parts as they are now, with any edits, for the package to call."""
     return lab.Algorithm(
-        Settings, METHODS, make_env, Policy, play_episode, batch_loss, update, train
+        Settings, METHODS, make_env, Policy, play_episode, play_batch, batch_loss, update, train
     )
 
 

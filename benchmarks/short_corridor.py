@@ -10,14 +10,15 @@ import tyro
 from torch import Tensor, nn
 from torch.distributions import Categorical
 
-from benchmarks.exact_tasks import RIGHT
 from reinforce_lab.measure.variance import gradient_of, trainable
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import FlatEnv
 from reinforce_lab.play.randomness import isolated
-from reinforce_with_baseline import Settings, algorithm, batch_loss, make_env, play_episode
+from reinforce_lab.play.tasks import ShortCorridor
+from reinforce_with_baseline import Settings, algorithm, batch_loss, make_env, play_batch
 
-BATCH, BATCHES_TO_LEARN_FROM = 8, 200
+BATCH = 8
+BATCHES_TO_LEARN_FROM = 200
 
 
 class Coin(nn.Module):
@@ -41,7 +42,7 @@ def gradient_estimates(methods: Sequence[str], episodes: int, seed: int) -> dict
         actor = Actor(coin, env)
         baselines = {name: algorithm().method(name)(env.task, settings) for name in methods}
         for index in range(BATCHES_TO_LEARN_FROM + episodes // BATCH):
-            batch = [play_episode(env, actor) for _ in range(BATCH)]
+            batch = play_batch(env, actor, settings)
             for name, baseline in baselines.items():
                 if index < BATCHES_TO_LEARN_FROM:
                     estimate = batch_loss(coin, baseline, batch, settings)
@@ -51,7 +52,7 @@ def gradient_estimates(methods: Sequence[str], episodes: int, seed: int) -> dict
                 for its in settings, replace(settings, loss_reduction="mean"):
                     loss = batch_loss(coin, baseline, batch, its).loss
                     gradient = -gradient_of(loss, trainable(coin))
-                    estimates[name, its.loss_reduction].append(gradient[RIGHT])
+                    estimates[name, its.loss_reduction].append(gradient[ShortCorridor.RIGHT])
     return {key: np.array(samples, float) for key, samples in estimates.items()}
 
 

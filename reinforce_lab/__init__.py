@@ -12,7 +12,7 @@ from reinforce_lab.measure.algorithm import Algorithm, Method
 from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.trained import evaluate_run, restore_networks
-from reinforce_lab.play import environments
+from reinforce_lab.play import environments, tasks
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
 from reinforce_lab.play.scaling import (
@@ -28,6 +28,8 @@ from reinforce_lab.report.loading import load_results
 from reinforce_lab.settings import POSITIVE, Range
 from reinforce_lab.store.export import export_run
 from reinforce_lab.store.run_files import load_run
+
+tasks.register()
 
 
 def __getattr__(name: str) -> Any:

@@ -15,9 +15,9 @@ already_said: set[str] = set()
 
 
 class Advance(Protocol):
-    """Tells the progress bar of more episodes."""
+    """Tells the progress bar of more work that is done."""
 
-    def __call__(self, episodes: int, recent_return: float = math.nan, /) -> object: ...
+    def __call__(self, done: int, recent_return: float = math.nan, /) -> object: ...
 
 
 def spell_out(error: UnicodeError) -> tuple[str, int]:

@@ -541,3 +541,55 @@ class Interrupted(Cue):
         if (self.episode, self.steps) == (8, 2) and os.path.exists("stop"):  # noqa: PTH110
             raise KeyboardInterrupt
         return super().score(action)
+
+
+@registered
+class GlobalStart(Count):
+    observation_space = spaces.Box(-9, 9, (4,))
+
+    def observe(self):
+        return np.float32(
+            [random.random(), np.random.rand(), torch.rand(()), self.np_random.random()]
+        )
+
+
+@registered
+class NextStart(Count):
+    def observe(self):
+        return np.array([self.episode])
+
+
+@registered
+class Starts(Cue):
+    """Each start has a level from 0 to 20, which every step pays on top."""
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        self.level = self.np_random.uniform(0, 20)
+        return super().reset()
+
+    def observe(self):
+        return np.float32([super().observe()[0], self.level])
+
+    def score(self, action):
+        return super().score(action) + self.level
+
+
+@registered
+class Loop(Cue):
+    """Pays the change in a potential that ends where it began."""
+
+    def score(self, action):
+        old = self.x if self.steps else 0.0
+        self.x = 0.0 if self.steps == 4 else old + (0.1, 0.7)[action]
+        return self.x**0.5 - old**0.5
+
+
+@registered
+class Jackpot(Bandit):
+    """Action 0 pays 1. Action 1 pays 1000 once in 300 times, and so is the better one."""
+
+    action_space = spaces.Discrete(2)
+
+    def pay(self, action):
+        return 1000.0 * (self.np_random.random() < 1 / 300) if action else 1.0

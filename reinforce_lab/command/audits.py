@@ -7,6 +7,7 @@ from reinforce_lab.command.planning import Experiment
 from reinforce_lab.command.workers import run_all, worker_count
 from reinforce_lab.errors import Diverged, RunFailed
 from reinforce_lab.measure.audit import SeedAudit, audit_seed
+from reinforce_lab.measure.batches import budget
 from reinforce_lab.notes import Advance
 from reinforce_lab.report.audit_table import Audit
 from reinforce_lab.store.jobs import Job
@@ -16,9 +17,9 @@ def audit_experiments(experiments: list[Experiment], options: Options) -> list[A
     """None stands for a value of a sweep at which training diverged."""
     leader = options.methods[0]  # the one method that trains a policy
     jobs = [job for experiment in experiments for job in experiment.jobs_of(leader)]
-    episodes = sum(job.settings.episodes + options.audit for job in jobs)
+    total = sum(budget(job.settings) + options.audit for job in jobs)
     workers = worker_count(options.workers, jobs)
-    found = run_all(partial(audit_job, options), jobs, workers, episodes)
+    found = run_all(partial(audit_job, options), jobs, workers, total)
     by_job = {job: seed for job, seed in zip(jobs, found, strict=True) if seed is not None}
 
     audits: list[Audit | None] = []

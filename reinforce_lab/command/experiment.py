@@ -88,7 +88,7 @@ def claim_folders(
 ) -> Iterator[None]:
     """Make sure that the reports can be written, before any time goes into training."""
     jobs = [job for experiment in experiments for job in experiment.jobs]
-    check_reports_fit(sum(job.settings.episodes for job in jobs))
+    check_reports_fit(sum(job.settings.episodes or 0 for job in jobs))
 
     folders = [experiment.folder for experiment in experiments]
     names = writing.AUDIT_FILES if options.audit else writing.EXPERIMENT_FILES

@@ -11,20 +11,20 @@ from reinforce_lab.command.options import Options
 from reinforce_lab.command.sources import note_files
 from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.algorithm import Algorithm
+from reinforce_lab.measure.audit import check_audit_size
+from reinforce_lab.measure.batches import fewest_episodes_in_a_batch
 from reinforce_lab.measure.memory import memory_needed
 from reinforce_lab.notes import say_once
 from reinforce_lab.plain_values import Config, as_json
 from reinforce_lab.play.environments import find_id, time_limit
 from reinforce_lab.play.spaces import Task
 from reinforce_lab.report.results import differing
-from reinforce_lab.settings import SEEDS, check
+from reinforce_lab.settings import SEEDS
 from reinforce_lab.store.identity import code_digest
 from reinforce_lab.store.jobs import Job
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Settings
-
-FEWEST_AUDITED_BATCHES = 8
 
 
 @dataclass
@@ -43,8 +43,7 @@ def plan_run(
     algorithm: Algorithm, settings: Settings, method: str, folder: Path, audited_methods: int = 0
 ) -> Job:
     """The job for seed 0, with the settings that were left open filled in."""
-    check(settings)
-    algorithm.check_batch(method, settings)
+    settings = algorithm.completed(settings, method)
     settings = replace(settings, env=find_id(settings.env))
     with algorithm.make_env(settings, 0) as env:
         task = Task.of(env)
@@ -52,7 +51,8 @@ def plan_run(
     note_files()
 
     memory = memory_needed(settings, task, audited_methods)
-    most_bytes = memory.fixed + memory.per_step * settings.batch_episodes * task.step_limit
+    most_steps = settings.batch_steps + fewest_episodes_in_a_batch(settings) * task.step_limit
+    most_bytes = memory.fixed + memory.per_step * most_steps
     limit = time_limit(settings)
     if limit is None:
         limit = task.step_limit
@@ -69,13 +69,11 @@ def plan_experiment(algorithm: Algorithm, settings: Settings, options: Options) 
     last_seed = options.seed + blocks_of_seeds * options.num_seeds - 1
     if last_seed not in SEEDS:
         raise BadInput(f"--seed and --num-seeds go past the last seed, {SEEDS.high:,}")
-    fewest_audited = FEWEST_AUDITED_BATCHES * settings.batch_episodes
-    if 0 < options.audit < fewest_audited:
-        raise BadInput(
-            f"--audit needs at least {FEWEST_AUDITED_BATCHES} batches to go on, "
-            f"which is {fewest_audited} episodes"
-        )
-    audited_methods = len(options.methods) if options.audit else 0
+    audited_methods = 0
+    if options.audit:
+        audited_methods = len(options.methods)
+        settings = algorithm.completed(settings, *options.methods)  # they share their batches
+        check_audit_size(options.audit, settings)
     templates = [
         plan_run(algorithm, settings, method, options.output_dir, audited_methods)
         for method in options.methods

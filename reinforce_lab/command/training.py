@@ -12,6 +12,7 @@ from reinforce_lab.command.planning import Experiment
 from reinforce_lab.command.workers import run_all, worker_count
 from reinforce_lab.errors import RunFailed
 from reinforce_lab.measure.algorithm import REFERENCE
+from reinforce_lab.measure.batches import budget
 from reinforce_lab.measure.run import Run, Scene
 from reinforce_lab.measure.trained import evaluate_run
 from reinforce_lab.notes import Advance, say, say_once
@@ -41,7 +42,7 @@ def find_saved_runs(jobs: list[Job], workers: int | None) -> dict[Job, Path]:
 def train_runs(jobs: list[Job], workers: int | None) -> dict[Job, Path]:
     """The file of each job that did not diverge."""
     if worker_count(workers, jobs) > 1:  # the longest go first, so that no core idles at the end
-        jobs = sorted(jobs, key=lambda job: (-job.settings.episodes, job.method == REFERENCE))
+        jobs = sorted(jobs, key=lambda job: (-budget(job.settings), job.method == REFERENCE))
     return files_from(Job.train, jobs, workers)
 
 
@@ -49,8 +50,8 @@ def files_from(
     work: Callable[[Job, Advance], Outcome], jobs: list[Job], workers: int | None
 ) -> dict[Job, Path]:
     torch.optim.Adam([torch.zeros(1)])  # this loads half of torch, which forked workers then have
-    episodes = sum(job.settings.episodes for job in jobs)
-    outcomes = run_all(work, jobs, worker_count(workers, jobs), episodes)
+    total = sum(budget(job.settings) for job in jobs)
+    outcomes = run_all(work, jobs, worker_count(workers, jobs), total)
     files = {}
     for job, outcome in zip(jobs, outcomes, strict=True):
         say_once(outcome.note)

@@ -24,6 +24,7 @@ from reinforce_lab.store.files import uninterrupted
 from reinforce_lab.store.jobs import Job
 
 tqdm.monitor_interval = 0  # its thread would rule out forking
+BAR_FORMAT = "{l_bar}{bar}| {elapsed}, {remaining} to go{postfix}"
 SECONDS_TO_SAVE = 10  # that the workers get after Ctrl-C
 
 Item = TypeVar("Item")
@@ -43,19 +44,19 @@ def start_method() -> str:
 
 
 class Bar(tqdm):
-    def advance(self, episodes: int, recent_return: float = math.nan) -> None:
+    def advance(self, done: int, recent_return: float = math.nan) -> None:
         if not self.disable and not math.isnan(recent_return):
             self.set_postfix_str(f"recent return {recent_return:.4g}", refresh=False)
-        self.update(episodes)
+        self.update(done)
 
 
 def run_all(
-    work: Callable[[Item, Advance], Result], items: Sequence[Item], workers: int, episodes: int = 0
+    work: Callable[[Item, Advance], Result], items: Sequence[Item], workers: int, total: int = 0
 ) -> list[Result]:
-    """`work(item, advance)` for each item. It calls `advance` as it gets through episodes."""
-    hidden = episodes == 0 or not sys.stderr.isatty()
+    """`work(item, advance)` for each item. It calls `advance` with its share of the total."""
+    hidden = total == 0 or not sys.stderr.isatty()
     workers = min(workers, len(items))
-    with Bar(total=episodes, unit="episode", disable=hidden, leave=False) as bar:
+    with Bar(total=total, bar_format=BAR_FORMAT, disable=hidden, leave=False) as bar:
         if workers > 1:
             try:
                 return run_in_processes(work, items, workers, bar)
@@ -75,7 +76,7 @@ class Assignment:
         self.work = work
         self.items = items
         self.sources = Sources() if method == "spawn" else None  # a fork has its parent's code
-        self.progress: Any = multiprocessing.RawArray("q", len(items))  # in episodes
+        self.progress: Any = multiprocessing.RawArray("q", len(items))
         self.owners: Any = multiprocessing.RawArray("q", len(items))  # the process on each, or 0
         self.recent_return: Any = multiprocessing.RawValue("d", math.nan)
         self.stopping: Any = multiprocessing.RawValue("b", False)
@@ -161,8 +162,8 @@ def interrupt_once(*_: object) -> None:
 
 
 def work_on(index: int) -> object:
-    def advance(episodes: int, recent_return: float = math.nan) -> None:
-        assignment.progress[index] += episodes
+    def advance(done: int, recent_return: float = math.nan) -> None:
+        assignment.progress[index] += done
         assignment.recent_return.value = recent_return
 
     if assignment.stopping.value:

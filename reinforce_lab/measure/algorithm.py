@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 import gymnasium as gym
 
 from reinforce_lab.errors import BadInput
+from reinforce_lab.measure import batches
 from reinforce_lab.play.episodes import Episode
 from reinforce_lab.play.importing import import_users_module, module_name
+from reinforce_lab.settings import check
 
 if TYPE_CHECKING:
     from reinforce_lab.measure.run import Run
@@ -19,9 +21,12 @@ if TYPE_CHECKING:
 SCRIPT = "reinforce_with_baseline"
 REFERENCE = "vanilla"  # the method that every other is measured against
 ESTIMATORS = {  # short names for methods that load as a user's do
+    "whole-return": "reinforce_estimators:WholeReturn",
     "clock-only": "reinforce_estimators:ClockOnly",
     "leave-one-out": "reinforce_estimators:LeaveOneOut",
     "grpo": "reinforce_estimators:GRPO",
+    "dr-grpo": "reinforce_estimators:DrGRPO",
+    "rloo": "reinforce_estimators:RLOO",
     "standardized": "reinforce_estimators:Standardized",
     "gae": "reinforce_estimators:GAE",
 }
@@ -39,6 +44,7 @@ class Algorithm:
     make_env: Callable[..., gym.Env]
     policy_type: type[Policy]
     play_episode: Callable[..., Episode]
+    play_batch: Callable[..., list[Episode]]
     batch_loss: Callable[..., Estimate]
     update: Callable[..., Estimate]
     train: Callable[..., Run]
@@ -75,13 +81,11 @@ class Algorithm:
                 return name
         return method.__name__
 
-    def check_batch(self, method: Method, settings: Settings) -> None:
-        name = self.name_of(method)
-        if self.method(method).needs_batch and settings.batch_episodes < 2:
-            raise BadInput(
-                f"--methods {name} compares the episodes of a batch, so it needs "
-                "--batch-episodes of at least 2"
-            )
+    def completed(self, settings: Settings, *methods: Method) -> Settings:
+        """Check the settings for these methods, and fill in the lengths that were left open."""
+        check(settings)
+        by_name = {self.name_of(method): self.method(method) for method in methods}
+        return batches.completed(settings, by_name)
 
     def estimator(self, policy: Policy, baseline: Baseline, settings: Settings) -> Estimator:
         return lambda batch: self.batch_loss(policy, baseline, batch, settings)

@@ -5,7 +5,6 @@ verdicts.py then judges what was found.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,8 +12,9 @@ import numpy as np
 import torch
 from numpy.polynomial import Polynomial
 
-from reinforce_lab.errors import failures_at
+from reinforce_lab.errors import BadInput, failures_at
 from reinforce_lab.measure.algorithm import REFERENCE, Algorithm
+from reinforce_lab.measure.batches import fewest_episodes_in_a_batch
 from reinforce_lab.measure.fitted_value import FittedValue
 from reinforce_lab.measure.frozen import FrozenPolicy, train_together
 from reinforce_lab.measure.ratio import rescales
@@ -27,6 +27,7 @@ from reinforce_lab.play.randomness import isolated
 if TYPE_CHECKING:
     from reinforce_with_baseline import Baseline, Settings
 
+FEWEST_BATCHES = 8
 STEPS_TO_FIT = 150_000
 FEWEST_EPISODES_TO_FIT = 8
 EPISODES_IN_A_CLOUD = 500
@@ -34,10 +35,20 @@ FITTED_VALUE = "fitted value"
 
 
 class SeedAudit(NamedTuple):
+    trained_episodes: int
+    batch_sizes: list[int]  # of the audited batches
     methods: dict[str, Finding]
     limits: dict[str, Finding]
     parabola: Polynomial  # one episode's variance, against a constant baseline
     clouds: dict[str, np.ndarray]  # [episodes, 2]: gradients without a baseline, and with one
+
+
+def check_audit_size(episodes: int, settings: Settings) -> None:
+    fewest = FEWEST_BATCHES * fewest_episodes_in_a_batch(settings)
+    if episodes < fewest:
+        raise BadInput(
+            f"--audit needs at least {FEWEST_BATCHES} batches to go on, which is {fewest} episodes"
+        )
 
 
 def audit_seed(
@@ -48,6 +59,7 @@ def audit_seed(
     seed: int,
     advance: Advance,
 ) -> SeedAudit:
+    settings = algorithm.completed(settings, *methods)
     recorder, baselines = train_together(algorithm, settings, methods, seed, advance)
     place = f"{methods[0]}, seed {seed}, the audit"
     with isolated(seed), failures_at(lambda: place), recorder.env.env:
@@ -60,29 +72,39 @@ def audit_seed(
 
         measurements = Measurements(frozen, baselines, fitted_value)
         clouds = Clouds(frozen, trial, fitted_value, shown_baseline(recorder, baselines))
-        for _ in range(math.ceil(episodes / settings.batch_episodes)):
-            batch = frozen.play(settings.batch_episodes)
+        while measurements.episodes < episodes or len(measurements.batch_sizes) < FEWEST_BATCHES:
+            batch = frozen.play_batch()
             measurements.add(batch)
             clouds.add(batch)
             advance(len(batch))
 
     return SeedAudit(
-        measurements.findings(), measurements.limits(), measurements.parabola(), clouds.points()
+        trained_episodes=len(recorder.curves["return"]),
+        batch_sizes=measurements.batch_sizes,
+        methods=measurements.findings(),
+        limits=measurements.limits(),
+        parabola=measurements.parabola(),
+        clouds=clouds.points(),
     )
 
 
 def play_trial_episodes(frozen: FrozenPolicy, most_episodes: int) -> list[Episode]:
     most_steps = STEPS_TO_FIT * min(1, 100 / frozen.env.task.state_size)  # for the memory's sake
-    episodes = frozen.play(FEWEST_EPISODES_TO_FIT)
+    episodes = [frozen.play_episode() for _ in range(FEWEST_EPISODES_TO_FIT)]
     steps = sum(episode.steps for episode in episodes)
     while len(episodes) < most_episodes and steps < most_steps:
-        episodes += frozen.play(1)
+        episodes.append(frozen.play_episode())
         steps += episodes[-1].steps
     return episodes
 
 
 class Measurements:
-    """The tallies of every method, and of three estimators that owe nothing to the script."""
+    """The tallies of every method, and of three gradients that owe nothing to the script.
+
+    The reference is REINFORCE with the fitted value as its baseline. The two controls are the terms
+    that a baseline subtracts, whose expectation is zero. All three are sums over a batch. Dividing
+    each by its own batch's size would be a bias, as the actions decide that under --batch-steps.
+    """
 
     def __init__(
         self, frozen: FrozenPolicy, baselines: dict[str, Baseline], fitted_value: FittedValue
@@ -90,46 +112,58 @@ class Measurements:
         self.frozen = frozen
         self.baselines = baselines
         self.fitted_value = fitted_value
-        self.batch_size = frozen.settings.batch_episodes
+        self.batch_sizes: list[int] = []
+        self.episodes = 0
         size = sum(weight.numel() for weight in frozen.weights)
-        self.plain = Tally(size, others=3)  # each step weighs G_t
-        self.ones = Tally(size, others=3)  # each weighs 1: what a constant baseline of 1 subtracts
-        self.fitted = Tally(size, others=3)  # each weighs G_t minus the fitted value
-        self.own = [self.plain, self.ones, self.fitted]
-        self.methods = {name: Tally(size, others=3) for name in baselines}
+        self.reference = Tally(size, controls=2)  # each step weighs G_t − V(s_t, t)
+        self.ones = Tally(size, controls=2)  # each step weighs 1
+        self.values = Tally(size, controls=2)  # each step weighs V(s_t, t)
+        self.controls = [self.ones, self.values]
+        self.methods = {name: Tally(size, controls=2) for name in baselines}
 
     def add(self, batch: list[Episode]) -> None:
+        self.batch_sizes.append(len(batch))
+        self.episodes += len(batch)
         returns = torch.cat([self.frozen.returns(episode) for episode in batch])
-        weightings = [returns, torch.ones_like(returns), returns - self.fitted_value(batch)]
+        values = self.fitted_value(batch)
+        weightings = [returns - values, torch.ones_like(values), values]
         gradients = self.frozen.plain_gradients(batch, *weightings)
-        others = torch.from_numpy(np.array(gradients, float))
-        for tally, gradient in zip(self.own, gradients, strict=True):
-            tally.add(gradient, others)
+        controls = torch.from_numpy(np.array(gradients[1:], float))
+        for tally, gradient in zip([self.reference, *self.controls], gradients, strict=True):
+            tally.add(gradient, controls)
         for name, baseline in self.baselines.items():
-            self.methods[name].add(self.frozen.training_gradient(baseline, batch), others)
+            self.methods[name].add(self.frozen.training_gradient(baseline, batch), controls)
 
-    def finding_of(self, tally: Tally) -> Finding:
-        variance = self.batch_size * tally.variance()
-        return finding(self.plain.block_means(), tally.block_means(), variance)
+    @property
+    def batch_size(self) -> float:
+        return self.episodes / len(self.batch_sizes)
+
+    def reference_means(self) -> np.ndarray:
+        return self.reference.quieter_block_means(self.controls) / self.batch_size
 
     def findings(self) -> dict[str, Finding]:
-        return {name: self.finding_of(tally) for name, tally in self.methods.items()}
+        reference = self.reference_means()
+        findings = {}
+        for name, tally in self.methods.items():
+            means = tally.quieter_block_means(self.controls)
+            findings[name] = finding(reference, means, self.batch_size * tally.variance())
+        return findings
 
     def parabola(self) -> Polynomial:
-        """Var(plain − b·ones), for one episode."""
-        covariance, _, _ = self.ones.covariances(self.own)
-        terms = [self.plain.variance(), -2 * covariance, self.ones.variance()]
-        return self.batch_size * Polynomial(terms)
+        """One episode's variance under a constant b, which gives reference + values − b·ones."""
+        reference_with_ones, reference_with_values = self.reference.covariances(self.controls)
+        values_with_ones, _ = self.values.covariances(self.controls)
+        at_zero = self.reference.variance() + 2 * reference_with_values + self.values.variance()
+        slope = -2 * (reference_with_ones + values_with_ones)
+        return Polynomial([at_zero, slope, self.ones.variance()]) / self.batch_size
 
     def limits(self) -> dict[str, Finding]:
+        """Both are unbiased, so they share the reference's mean, and differ in their variance."""
+        reference = self.reference_means()
+        fitted = finding(reference, reference, self.reference.variance() / self.batch_size)
         parabola = self.parabola()
-        best = lowest_point(parabola)
-        plain = self.plain.block_means()
-        with_best_constant = plain - best * self.ones.block_means()
-        return {
-            "best_constant": finding(plain, with_best_constant, max(parabola(best), 0)),
-            "fitted_value": self.finding_of(self.fitted),
-        }
+        least_variance = max(float(parabola(lowest_point(parabola))), 0)
+        return {"best_constant": fitted._replace(variance=least_variance), "fitted_value": fitted}
 
 
 def lowest_point(parabola: Polynomial) -> float:
@@ -142,7 +176,7 @@ def shown_baseline(recorder: Recorder, baselines: dict[str, Baseline]) -> dict[s
     vanilla = recorder.estimator(recorder.vanilla)
     for name, baseline in baselines.items():
         if name != REFERENCE and not rescales(
-            recorder.batch, recorder.estimator(baseline), vanilla
+            recorder.largest_batch, recorder.estimator(baseline), vanilla
         ):
             return {name: baseline}
     return {}

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from reinforce_lab.errors import RunFailed
 from reinforce_lab.measure.algorithm import Algorithm
+from reinforce_lab.measure.batches import spent_on
 from reinforce_lab.measure.recorder import Recorder, check_shapes
 from reinforce_lab.measure.variance import gradient_of, trainable
 from reinforce_lab.notes import Advance
@@ -68,7 +69,7 @@ def train_together(
             check_shapes(batch, estimate.advantages)
             update_standardizers([baselines[name]], batch)
             idle.zero_grad()
-        advance(len(batch), recorder.recent_return)
+        advance(spent_on(batch, settings), recorder.recent_return)
 
     algorithm.train(replace(settings, probe_episodes=0), leader, seed, follow)
     return recorders[0], baselines
@@ -89,8 +90,12 @@ class FrozenPolicy:
         self.env = FlatEnv(env, self.seed, self.settings.rollout, "audit")
         self.actor = Actor(self.policy, self.env)
 
-    def play(self, episodes: int) -> list[Episode]:
-        return [self.algorithm.play_episode(self.env, self.actor) for _ in range(episodes)]
+    def play_episode(self) -> Episode:
+        self.env.begin_batch(group_size=None)
+        return self.algorithm.play_episode(self.env, self.actor)
+
+    def play_batch(self) -> list[Episode]:
+        return self.algorithm.play_batch(self.env, self.actor, self.settings)
 
     def training_gradient(self, baseline: Baseline, batch: list[Episode]) -> np.ndarray:
         """The gradient that the script's `update` hands to the optimiser."""
@@ -113,10 +118,10 @@ class FrozenPolicy:
         return torch.from_numpy(np.array(returns[::-1], np.float32))
 
     def plain_gradients(self, batch: list[Episode], *weightings: Tensor) -> list[np.ndarray]:
-        """The gradient of −Σ_t log π · weight_t, averaged over the batch, for each weighting."""
+        """The gradient of −Σ_t log π · weight_t, over the whole batch, for each weighting."""
         states = torch.cat([episode.states for episode in batch])
         actions = torch.cat([episode.actions for episode in batch])
-        terms = -self.policy(states).log_prob(actions) / len(batch)
+        terms = -self.policy(states).log_prob(actions)
         return [gradient_of((terms * weights).sum(), self.weights) for weights in weightings]
 
 

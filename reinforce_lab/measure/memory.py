@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from reinforce_lab.errors import BadInput
+from reinforce_lab.measure.batches import budget, fewest_episodes_in_a_batch
 from reinforce_lab.play.spaces import Task
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ def memory_needed(settings: Settings, task: Task, audited_methods: int = 0) -> M
     policy_weights = weights_of_mlp(settings.hidden, task)
     critics = max(audited_methods, 1)
     critic_weights = critics * weights_of_mlp(settings.value_hidden, task)
-    updates = math.ceil(settings.episodes / settings.batch_episodes)
-    kept_gradients = 2 * min(settings.window + 1, updates)  # with the baseline and without
+    most_updates = math.ceil(budget(settings) / fewest_episodes_in_a_batch(settings))
+    kept_gradients = 2 * min(settings.window + 1, most_updates)  # with the baseline and without
     audited_gradients = audited_methods + 8 if audited_methods else 0
 
     bytes_by_flags = {
@@ -55,7 +56,10 @@ def memory_needed(settings: Settings, task: Task, audited_methods: int = 0) -> M
 
     activations = 9 * (settings.hidden + settings.value_hidden)
     numbers_a_step = activations + 20 * critics * task.state_size + 12 * task.action_size
-    return Memory(fixed, per_step=400 + 4 * numbers_a_step)
+    memory = Memory(fixed, per_step=400 + 4 * numbers_a_step)
+    if settings.batch_steps > memory.steps_that_fit:
+        raise BadInput(f"--batch-steps: only {memory.steps_that_fit:,.0f} steps fit into memory")
+    return memory
 
 
 def check_reports_fit(episodes: int) -> None:

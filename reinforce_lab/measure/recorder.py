@@ -33,7 +33,7 @@ from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
 from reinforce_lab.play.randomness import isolated
 from reinforce_lab.play.wrappers import wrapper_statistics
-from reinforce_lab.settings import SEEDS, check, check_value
+from reinforce_lab.settings import SEEDS, check_value
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Baseline, Estimate, Settings
@@ -63,11 +63,9 @@ class Recorder:
     """
 
     def __init__(self, algorithm: Algorithm, settings: Settings, method: Method, seed: int) -> None:
-        check(settings)
         check_value("seed", seed, Annotated[int, SEEDS])
-        algorithm.check_batch(method, settings)
         self.algorithm = algorithm
-        self.settings = settings
+        self.settings = algorithm.completed(settings, method)
         self.method = algorithm.name_of(method)
         self.method_class = None if isinstance(method, str) else method
         self.baseline_type = algorithm.method(method)
@@ -75,6 +73,7 @@ class Recorder:
 
         self.curves: dict[str, list[float]] = {name: [] for name in CURVES}
         self.batch: list[Episode] = []  # the latest
+        self.largest_batch: list[Episode] = []
         self.variance = WindowVariance(settings.window)
         self.compares_with_vanilla = settings.probe_episodes > 0 and self.method != REFERENCE
         self.variance_without = WindowVariance(settings.window)
@@ -145,6 +144,8 @@ class Recorder:
             raise Diverged("the gradient is not finite")
 
         self.batch = batch
+        if len(batch) >= len(self.largest_batch):  # a last batch may be too short to compare in
+            self.largest_batch = batch
         self._add_episodes(batch, estimate)
         if self.curves["loss"]:  # a variance needs two updates
             self.curves["grad_variance"].append(self.variance.value)
@@ -218,7 +219,7 @@ class Recorder:
 
         run.scene = self.scene_finder.finish(self.settings.gamma)
         run.rescales = rescales(
-            self.batch, self.estimator(self.baseline), self.estimator(self.vanilla)
+            self.largest_batch, self.estimator(self.baseline), self.estimator(self.vanilla)
         )
         if self.variance_without.vectors:
             run.probes = probes_of(run)

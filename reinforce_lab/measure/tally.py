@@ -22,23 +22,22 @@ class Finding(NamedTuple):
 
 
 class Tally:
-    """The sums of one estimator's gradients, and of their dot products with some others."""
+    """The sums of one estimator's gradients, and of their dot products with the controls."""
 
-    def __init__(self, size: int, others: int) -> None:
+    def __init__(self, size: int, controls: int) -> None:
         self.batches = 0
         self.block_sums = np.zeros((BLOCKS, size), np.float32)
         self.sum = torch.zeros(size, dtype=torch.float64)
         self.sum_of_squares = 0.0
-        self.products = torch.zeros(others, dtype=torch.float64)
+        self.products = torch.zeros(controls, dtype=torch.float64)
 
-    def add(self, gradient: np.ndarray, others: torch.Tensor) -> None:
-        """`others` holds the gradients that the other estimators gave on the same batch."""
+    def add(self, gradient: np.ndarray, controls: torch.Tensor) -> None:
         self.block_sums[self.batches % BLOCKS] += gradient
         self.batches += 1
         exact = torch.from_numpy(gradient).double()
         self.sum += exact
         self.sum_of_squares += float(exact @ exact)
-        self.products += others @ exact
+        self.products += controls @ exact
         if not np.isfinite(self.sum_of_squares):
             raise Diverged("a gradient of the frozen policy is not finite")
 
@@ -50,11 +49,27 @@ class Tally:
         """Of one batch's gradient."""
         return variance_from_sums(self.batches, self.sum_of_squares, float(self.sum @ self.sum))
 
-    def covariances(self, others: list["Tally"]) -> np.ndarray:
-        """With each of the other estimators, as the trace of their cross-covariance."""
-        sums = torch.stack([other.sum for other in others])
+    def covariances(self, controls: list["Tally"]) -> np.ndarray:
+        """With each control, as the trace of their cross-covariance."""
+        sums = torch.stack([control.sum for control in controls])
         deviations = self.products - sums @ self.sum / self.batches
         return deviations.numpy() / (self.batches - 1)
+
+    def quieter_block_means(self, controls: list["Tally"]) -> np.ndarray:
+        """The block means, less the part of their noise that the controls explain.
+
+        A control's expectation is zero, so subtracting any multiple of it leaves ours as it is.
+        """
+        between_controls = np.array([control.covariances(controls) for control in controls])
+        sds = np.sqrt([control.variance() or 1 for control in controls])
+        correlations = between_controls / np.outer(sds, sds)
+        multiples = (
+            np.linalg.pinv(correlations, rtol=1e-9) @ (self.covariances(controls) / sds) / sds
+        )
+        means = self.block_means()
+        for multiple, control in zip(multiples.tolist(), controls, strict=True):
+            means -= multiple * control.block_means()
+        return means
 
 
 def dot_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -6,11 +6,13 @@ g is the expectation of the reference's gradient, and m is that of a method's.
 import math
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from statistics import fmean
 from typing import TypedDict
 
 import numpy as np
 
 from reinforce_lab.measure.bounds import (
+    TAIL,
     Bounded,
     expected_product,
     expected_product_without_each_block,
@@ -39,22 +41,29 @@ def has_signal(finding: Finding) -> bool:
     return length(finding.gg).low > 0
 
 
-def noise_of(finding: Finding) -> float | None:
-    """Variance ÷ ‖m‖². Where m is lost in the noise, this is the least that it could be."""
+def noise_of(finding: Finding) -> Bounded | None:
+    """Variance ÷ ‖m‖². Where m is lost in the noise, only its lower bound means anything."""
     size = length(finding.mm)
     is_only_rounding = finding.mm.trace() <= ROUNDING * finding.gg.trace()
-    if is_only_rounding and not (size.low > 0 and has_signal(finding)):
+    if size.high == 0 or (is_only_rounding and not (size.low > 0 and has_signal(finding))):
         return None
-    return finding.variance / (size.value if size.low > 0 else size.high) ** 2
+    least = finding.variance / size.high**2
+    if size.low == 0 or size.value == 0:
+        return Bounded(least, least, math.inf)
+    return Bounded(finding.variance / size.value**2, least, finding.variance / size.low**2)
 
 
 def noise(findings: Sequence[Finding]) -> SeedStatistics:
-    result = across_seeds(map(noise_of, findings), positive=True)
-    if len(findings) == 1 and result["mean"] is not None:
-        (finding,) = findings
-        size = length(finding.mm)
-        result["low"] = finding.variance / size.high**2
-        result["high"] = finding.variance / size.low**2 if size.low > 0 else None
+    """If any seed gives only a lower bound, then so do all together: `low`, and no `mean`."""
+    noises = [noise_of(finding) for finding in findings]
+    known = [each for each in noises if each is not None]
+    estimates = [each.value if each and each.high < math.inf else None for each in noises]
+    result = across_seeds(estimates, positive=True)
+    if any(each.high == math.inf for each in known):
+        least = outward(fmean(each.low for each in known), ROUND_FLOOR)
+        return SeedStatistics(mean=None, low=least, high=None, median=None, per_seed=estimates)
+    if len(known) == len(findings) == 1:
+        set_interval(result, known[0])
     return result
 
 
@@ -68,7 +77,7 @@ def scale_of(finding: Finding) -> float:
 
 
 @np.errstate(all="ignore")
-def scale(findings: Sequence[Finding]) -> Bounded:
+def scale(findings: Sequence[Finding], tail: float = TAIL) -> Bounded:
     """m·g / ‖g‖², as the mean over these seeds' policies."""
     mean = float(np.mean([scale_of(finding) for finding in findings]))
     without_each_block = [
@@ -76,7 +85,7 @@ def scale(findings: Sequence[Finding]) -> Bounded:
         / expected_product_without_each_block(finding.gg)
         for finding in findings
     ]
-    bounds = jackknife(mean, np.mean(without_each_block, axis=0))
+    bounds = jackknife(mean, np.mean(without_each_block, axis=0), tail)
     return Bounded(mean, outward(bounds.low, ROUND_FLOOR), outward(bounds.high, ROUND_CEILING))
 
 
@@ -128,21 +137,32 @@ def judge(findings: Sequence[Finding], episodes: int) -> Judgement:
     if not clear:
         return judgement
 
-    its_scale = scale(clear)
+    mean_scale = scale(clear)
     its_tilt = tilt(clear)
-    set_interval(judgement["scale"], its_scale)
+    set_interval(judgement["scale"], mean_scale)
     set_interval(judgement["tilt"], its_tilt)
-    is_rescaled = not its_scale.low <= 1 <= its_scale.high
-    doubt = its_tilt.high
-    if not is_rescaled:
-        doubt = max(doubt, judgement["unseen"]["mean"] or 0, its_scale.high - 1, 1 - its_scale.low)
 
-    if its_tilt.low > 0 or its_scale.high <= 0:
+    # A mean can hide seeds that disagree, so look at each too. So many looks need wider intervals.
+    scales = [mean_scale] + [scale([each], TAIL / (2 * len(clear))) for each in clear]
+    if its_tilt.low > 0 or any(each.high <= 0 for each in scales):
         judgement["verdict"] = "biased"
-    elif doubt >= MATTERS:
-        judgement["verdict"] = "inconclusive"
+        return judgement
+
+    scale_is_off = any(not each.low <= 1 <= each.high for each in scales)
+    if scale_is_off:
+        doubt = its_tilt.high
+        verdict_if_sure = "rescaled"
+        verdict_in_doubt = "not the gradient"
+    else:
+        most_unseen = max(unseen(each) for each in clear)
+        doubt = max(its_tilt.high, most_unseen, mean_scale.high - 1, 1 - mean_scale.low)
+        verdict_if_sure = "no bias found"
+        verdict_in_doubt = "inconclusive"
+
+    # A seed that was left out might be the very one that shows the bias.
+    is_open = len(clear) < len(findings) or any(each.low <= 0 for each in scales)
+    judgement["verdict"] = verdict_in_doubt if is_open or doubt >= MATTERS else verdict_if_sure
+    if doubt >= MATTERS and len(clear) == len(findings):
         enough = 2 * episodes * (doubt / MATTERS) ** 2  # the bounds shrink as 1 / √N
         judgement["episodes_to_settle"] = int(float(f"{enough:.2g}"))
-    else:
-        judgement["verdict"] = "rescaled" if is_rescaled else "no bias found"
     return judgement

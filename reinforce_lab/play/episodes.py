@@ -13,13 +13,14 @@ from torch import Tensor
 from reinforce_lab.errors import BadInput, Diverged, RunFailed
 from reinforce_lab.play import kernel
 from reinforce_lab.play.cartpole import QuickCartPole, is_bare_cartpole
+from reinforce_lab.play.groups import Groups
 from reinforce_lab.play.randomness import Purpose, Stream, seed_globals
 from reinforce_lab.play.spaces import Action, DoesNotFit, Observation, Task, name_of_reading
 from reinforce_lab.play.wrappers import OwnDtype, as_reward, return_recorder
 
 TOO_LONG = (
     "a batch has more steps than the memory limit of 5 GB allows: lower --batch-episodes, "
-    "--max-episode-steps or the layers' widths"
+    "--batch-steps, --max-episode-steps or the layers' widths"
 )
 
 
@@ -30,6 +31,7 @@ class Episode:
     rewards: list[float]  # as the policy is paid, after any wrappers
     score: float = 0.0  # the task's own return, from beneath the wrappers
     terminated: bool = False  # the task ended it, and not the time limit
+    group: int = 0  # the episodes of a batch that have the same number are compared with each other
 
     @property
     def steps(self) -> int:
@@ -64,6 +66,7 @@ class FlatEnv(gym.Wrapper):
         self.return_recorder = return_recorder(env)
         if seed is not None and torch.get_default_dtype() != torch.float32:
             self.return_recorder.env = OwnDtype(self.return_recorder.env)
+        self.groups = Groups(size=None)
         self.episodes = 0  # that have started
         self.steps = 0  # of the present episode
         self.steps_that_fit = math.inf  # into the memory that is left for the present batch
@@ -81,19 +84,34 @@ class FlatEnv(gym.Wrapper):
         """The environment itself if it is flat already, and otherwise a flat view of it."""
         return env if isinstance(env, FlatEnv) else FlatEnv(env, seed=None)
 
+    def begin_batch(self, group_size: int | None) -> Groups:
+        self.groups = Groups(group_size)
+        return self.groups
+
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
-        if self.is_seeded:
-            # Later episodes continue the environment's stream. But where policies are compared,
-            # each start is seeded, so that it does not depend on how the last episode went.
-            if self.episodes == 0 or self.purpose in ("replay", "evaluation"):
-                our_seed = self.stream.seed_env(self.env.unwrapped, self.episodes)
-                seed = our_seed if seed is None else seed
-            self.stream.start(self.episodes)
+        episode = self.episodes
         self.episodes += 1
+        self.steps = 0
+        if self.is_seeded:
+            our_seed = self._seed_start(self.groups.start_for(episode))
+            seed = our_seed if seed is None else seed
         observation, info = self.env.reset(seed=seed, options=options)
         self.return_recorder.score = 0.0
-        self.steps = 0
-        return self.state_of(observation), info
+        state = self.state_of(observation)
+        if self.groups.share_starts:
+            self.groups.check_start(state)
+            self.stream.part_ways(self.env.unwrapped, episode)
+        return state, info
+
+    def _seed_start(self, episode: int) -> int | None:
+        """Returns the seed for the environment's `reset`, if it is to get one."""
+        self.stream.start(episode)
+        # Later episodes usually continue the environment's own stream. But where episodes are
+        # compared, each start is seeded, so that it does not depend on how the last one went.
+        is_compared = self.groups.share_starts or self.purpose in ("replay", "evaluation")
+        if episode == 0 or is_compared:
+            return self.stream.seed_env(self.env.unwrapped, episode)
+        return None
 
     def step(self, action: Action) -> tuple:
         result = self.env.step(self.task.to_action(action))
@@ -129,6 +147,7 @@ class FlatEnv(gym.Wrapper):
             rewards=list(map(float, rewards)),
             score=self.return_recorder.score,
             terminated=bool(self.return_recorder.terminated),
+            group=self.groups.add_episode(),
         )
 
     def _as_actions(self, actions: Sequence) -> Tensor:

@@ -14,6 +14,7 @@ from torch.distributions import Distribution
 
 Purpose = Literal["training", "replay", "audit", "resume", "evaluation"]
 STREAM_NUMBERS = {"training": 0, "replay": 2, "audit": 3, "resume": 4, "evaluation": 5}
+AFTER_THE_START = 2**31  # added to an episode's number, this gives seeds that no start has used
 ONE_AT_A_TIME = threading.RLock()
 
 
@@ -82,6 +83,13 @@ class Stream:
         self.bits.advance(episode << 64)
         self.uniforms = self._uniforms()
         seed_globals((self.global_seed + episode) % 2**32)
+
+    def part_ways(self, env: gym.Env, episode: int) -> None:
+        """After a start that a group shares, give this episode luck of its own."""
+        self.start(episode + AFTER_THE_START)
+        luck = np.random.PCG64(self.reset_seed + episode + AFTER_THE_START)
+        if isinstance(env.np_random.bit_generator, np.random.PCG64):
+            env.np_random.bit_generator.state = luck.state  # in place, as it may be known elsewhere
 
     def seed_env(self, env: gym.Env, episode: int) -> int:
         """Seed the environment directly, as it may ignore the seed for `reset` that we return."""

@@ -13,6 +13,9 @@ BUILT_IN = {
     "grpo": "#882255",
     "standardized": "#999933",
     "gae": "#332288",
+    "whole-return": "#661100",
+    "dr-grpo": "#CC6677",
+    "rloo": "#117733",
 }
 SPARE = ("#AA4499", "#44AA99", "#555555", "#8C510A")
 

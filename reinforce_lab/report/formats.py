@@ -17,6 +17,9 @@ LATEX_SIGNS = {
     "[": "{[}",  # after the \\ that ends a row, these two would open an argument
     "*": "{*}",
     "÷": r"$\div$",
+    "≥": r"$\geq$",
+    "∞": r"$\infty$",
+    "γ": r"$\gamma$",
 }
 MINUS_SIGN = re.compile(r"(?<![^ }])-(?=\d)")  # a hyphen that starts a number
 

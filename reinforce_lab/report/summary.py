@@ -116,7 +116,10 @@ def paired_by_seed(runs: list[Run], others: list[Run]) -> list[tuple[Run, Run]]:
 def shared_budget(run: Run, other: Run) -> int | None:
     """The episodes that both were given, where they were not given the same number."""
     budgets = {run.settings["episodes"], other.settings["episodes"]}
-    return min(budgets) if len(budgets) > 1 else None
+    if len(budgets) == 1 or None in budgets:
+        return None
+    both_lasted = min(len(run.curves["return"]), len(other.curves["return"])) >= min(budgets)
+    return min(budgets) if both_lasted else None
 
 
 def differences(runs: list[Run], others: list[Run]) -> list[float]:

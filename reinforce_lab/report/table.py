@@ -8,9 +8,10 @@ from reinforce_lab.measure.algorithm import REFERENCE
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.statistics import SeedStatistics, across_seeds, is_flat
 from reinforce_lab.notes import plural
+from reinforce_lab.play.groups import WHOLE_BATCH
 from reinforce_lab.report import summary
 from reinforce_lab.report.formats import Columns, Table
-from reinforce_lab.report.numbers import MISSING, column, with_interval
+from reinforce_lab.report.numbers import MISSING, column, count_or_range, with_interval
 from reinforce_lab.report.results import Results
 from reinforce_lab.settings import flag
 
@@ -33,10 +34,11 @@ def report(results: Results) -> str:
 
 
 def table_of(results: Results) -> Table:
-    episodes = plural(max(results.lengths), "episode")
-    if len(results.lengths) > 1:
-        episodes = f"{min(results.lengths):,} to {episodes}"
-    title = f"{results.task_name}, {episodes}, {results.seed_count}"
+    length = count_or_range(results.lengths, "episode")
+    if any(run.settings.get("total_steps") for run in results.all_runs):
+        steps = [int(run.curves["steps"].sum()) for run in results.all_runs]
+        length = f"{count_or_range(steps, 'step')} in {length}"
+    title = f"{results.task_name}, {length}, {results.seed_count}"
     columns = columns_of(results)
 
     notes = ["Means over seeds, [95% interval]."] if results.several_seeds else []
@@ -91,6 +93,7 @@ def remarks_on(results: Results) -> list[str]:
                 f"{label}: on {flat}/{len(runs)} seeds every episode had the same return, "
                 "so there was nothing to learn from."
             )
+    remarks += remarks_on_groups(results)
     paired = paired_verdicts(results)
     remarks += paired
 
@@ -114,6 +117,18 @@ def remarks_on(results: Results) -> list[str]:
         for label in results.runs:
             remarks.append(target_line(label, target, results.summary[label]["target_at"]))
     return remarks
+
+
+def remarks_on_groups(results: Results) -> list[str]:
+    """Say so where only some methods' episodes shared their starts."""
+    sizes = {label: runs[0].settings.get("group_size") for label, runs in results.runs.items()}
+    grouped = [label for label, size in sizes.items() if size == WHOLE_BATCH]
+    if not grouped or len(grouped) == len(sizes):
+        return []
+    return [
+        f"Only for {', '.join(grouped)} did each batch share one start. "
+        "--group-size gives every method the same groups."
+    ]
 
 
 def flat_runs(runs: list[Run]) -> int:

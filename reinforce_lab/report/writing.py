@@ -10,7 +10,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from reinforce_lab.plain_values import Config
-from reinforce_lab.report import figures, table
+from reinforce_lab.report import audit_table, figures, table
 from reinforce_lab.report.audit_table import Audit
 from reinforce_lab.report.episodes_csv import write_csv, write_episodes
 from reinforce_lab.report.loading import FORMAT
@@ -67,7 +67,7 @@ EXPERIMENT_FILES = [
     "summary.json",
     EARLIER_SWEEP,
 ]
-AUDIT_FILES = [*figure_files(*AUDIT_FIGURES), "audit.json"]
+AUDIT_FILES = [*figure_files(*AUDIT_FIGURES), "audit.md", "audit.tex", "audit.json"]
 
 
 def in_every_format(stem: Path, draw: Callable[[], Figure | None]) -> Reports:
@@ -104,6 +104,9 @@ def audit_reports(audit: Audit, folder: Path) -> Reports:
     reports: Reports = {}
     for name, draw in AUDIT_FIGURES.items():
         reports |= in_every_format(folder / name, partial(draw, audit))
+    its_table = audit_table.table_of(audit)
+    reports[folder / "audit.md"] = partial(write_text, its_table.as_markdown())
+    reports[folder / "audit.tex"] = partial(write_text, its_table.as_latex())
     findings = {"methods": audit.methods, "limits": audit.limits}
     reports[folder / "audit.json"] = partial(write_json, audit.config, findings)
     return reports

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from reinforce_lab.errors import Diverged, StopTraining
 from reinforce_lab.measure.algorithm import Algorithm
+from reinforce_lab.measure.batches import budget, spent_on
 from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.trained import reopened
@@ -81,7 +82,7 @@ class Job:
         def on_update(recorder: Recorder) -> None:
             nonlocal latest
             latest = recorder
-            advance(len(recorder.batch), recorder.recent_return)
+            advance(spent_on(recorder.batch, self.settings), recorder.recent_return)
 
         try:
             run = self.algorithm.train(self.settings, self.method, self.seed, on_update)
@@ -119,7 +120,7 @@ class Job:
                 complaints.append(str(error))
                 continue
             if run.finished and self.path_of(run) == path and self.starts_like(run):
-                advance(self.settings.episodes)
+                advance(budget(self.settings))
                 return Outcome(path, "")
             complaints.append(f"{path} does not repeat when it is played again")
         return Outcome(None, "\n".join(f"{each}: training that run again." for each in complaints))

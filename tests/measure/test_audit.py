@@ -8,16 +8,18 @@ import torch
 from pytest import approx
 
 import reinforce_with_baseline as script
-from benchmarks.exact_tasks import Ladder, ladder_gradient
+from benchmarks.ladder import Ladder, ladder_gradient
 from reinforce_lab.measure.audit import audit_seed, lowest_point
+from reinforce_lab.measure.bounds import length
 from reinforce_lab.measure.tally import finding
 from reinforce_lab.measure.verdicts import judge, noise, unseen
+from reinforce_lab.report.numbers import with_interval
 
 from by_hand import gradient_by_hand, summed_returns, trace_of_covariance
-from helpers import Player, small_settings
+from helpers import Player, small_settings, toy
 
 LADDER = {
-    "env": "benchmarks.exact_tasks:Ladder-v0",
+    "env": "benchmarks.ladder:Ladder-v0",
     "gamma": 1,
     "batch_episodes": 8,
     "episodes": 80,
@@ -93,7 +95,7 @@ def test_the_best_constant_matches_the_corridors_exact_parabola(script):
     from benchmarks.short_corridor import Coin
 
     script.Policy = lambda *_: Coin()
-    env = "benchmarks.exact_tasks:ShortCorridor-v0"
+    env = "ShortCorridor-v0"
     settings = small_settings(env=env, gamma=1, episodes=1, lr=1e-30, batch_episodes=4)
     found, _ = audited(settings, ["vanilla"], 16_000)
     for b in 0, -10, -20:  # the coin has two weights, each with this variance
@@ -146,7 +148,8 @@ def made_up(rng, signal, bias=0, size=3000):
 def test_noise_does_not_pass_for_bias_and_verdicts_follow_their_intervals(signal, size):
     rng = np.random.default_rng(0)
     entries = [judge([made_up(rng, signal, size=size)], 1000) for _ in range(100)]
-    assert sum(each["verdict"] in ("biased", "rescaled") for each in entries) <= 5
+    alarms = ("biased", "rescaled", "not the gradient")
+    assert sum(each["verdict"] in alarms for each in entries) <= 5
     if signal >= 5:
         assert sum(each["scale"]["low"] <= 1 <= each["scale"]["high"] for each in entries) >= 93
     for each in entries:
@@ -166,13 +169,69 @@ def test_the_verdict_reads_every_seed():
     assert pooled["tilt"]["per_seed"] == approx([0, 0.5**0.5, 0.5**0.5], abs=0.1)
 
 
-def test_noise_stays_positive_and_counts_the_seeds_without_a_signal():
+def test_noise_stays_positive_and_a_seed_without_a_signal_gives_only_a_bound():
     rng = np.random.default_rng(0)
-    clear, silent = made_up(rng, 20, size=5), made_up(rng, 0, size=5)
-    both = noise([clear, silent])
+    clear, faint, silent = (made_up(rng, signal, size=5) for signal in (20, 2, 0))
+    both = noise([clear, faint])
     assert 0 < both["low"] < both["mean"] < both["high"]
-    assert both["mean"] > 10 * noise([clear])["mean"]
+    bound = noise([clear, silent])
+    assert bound["mean"] is bound["high"] is None
+    assert bound["low"] > 10 * noise([clear])["mean"]
+    assert with_interval(bound).startswith("≥ ")
     assert judge([silent], 1000)["verdict"] == "no signal"
+
+
+def scaled(rng, scale, sideways_noise=0.0):
+    g, m = rng.normal(scale=0.01, size=(2, 32, 50))
+    g[:, 0] += 1
+    m[:, 0] += scale
+    m[:, 1:] += rng.normal(scale=sideways_noise, size=(32, 49))
+    return finding(g, m, 1)
+
+
+@pytest.mark.parametrize(
+    ("scales", "verdict"),
+    [([1] * 7 + [-1] * 3, "biased"), ([0.5, 1.5], "rescaled"), ([1] * 10, "no bias found")],
+)
+def test_a_mean_scale_does_not_hide_seeds_that_disagree(scales, verdict):
+    rng = np.random.default_rng(0)
+    found = judge([scaled(rng, scale) for scale in scales], 1000)
+    assert (found["verdict"], found["episodes_to_settle"]) == (verdict, None)
+
+
+def test_a_scale_that_misses_1_is_not_the_gradient_even_while_the_tilt_is_open():
+    found = judge([scaled(np.random.default_rng(0), 0.7, sideways_noise=0.4)], 1000)
+    assert (found["tilt"]["low"], found["verdict"]) == (0, "not the gradient")
+
+
+def test_a_seed_that_is_left_out_is_doubt():
+    rng = np.random.default_rng(0)
+    assert judge([scaled(rng, 1)] * 3 + [made_up(rng, 0)], 1000)["verdict"] == "inconclusive"
+
+
+class Clamped(script.Baseline):
+    def advantages(self, batch, returns, values):
+        return [each.clamp(-1, 1) for each in returns]
+
+
+def test_clamping_a_rare_jackpot_is_never_cleared():
+    settings, name = toy("Jackpot", gamma=1, episodes=8, batch_episodes=8), f"{__name__}:Clamped"
+    seeds = [
+        audit_seed(script.algorithm(), settings, [name], 400, x, lambda *_: None) for x in range(5)
+    ]
+    findings = [seed.methods[name] for seed in seeds]
+    assert "no bias found" in {judge([each], 400)["verdict"] for each in findings}  # saw no jackpot
+    assert judge(findings, 400)["verdict"] not in ("no bias found", "rescaled")
+
+
+def test_the_reference_is_exact_where_the_actions_decide_the_size_of_a_batch():
+    settings = small_settings(**LADDER | {"batch_episodes": 1, "batch_steps": 4, "episodes": 1})
+    found, entries = audited(settings, ["vanilla"], 6000)
+    policy, _ = script.networks(script.train(settings, "vanilla", 0))
+    exact = np.linalg.norm(ladder_gradient(policy))
+    reference = length(found.methods["vanilla"].gg)
+    assert reference.low < exact < reference.high < 1.3 * exact
+    assert entries["vanilla"]["verdict"] != "no bias found"
 
 
 def test_a_methods_findings_do_not_depend_on_the_others():

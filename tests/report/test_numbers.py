@@ -179,6 +179,16 @@ def test_cells_have_the_digits_that_tell_rows_apart():
     assert table.columns_of(results)["last-1 return"] == ["50004", "50002"]
 
 
+def test_a_tie_gets_no_further_digits():
+    results = Results.of([made_up_run(k, 0, [x]) for k, x in (("a", 96.12345), ("b", 96.12346))])
+    assert table.columns_of(results)["last-1 return"] == ["96.1", "96.1"]
+
+
+def test_an_upper_bound_is_rounded_up():
+    judgement = {"unseen": {"per_seed": [0.05, 0.0812]}, "verdict": "no bias found"}
+    assert audit_table.unseen_cell(judgement) == "9%"
+
+
 def test_the_advantage_figure(results):
     assert figures.advantages(results) is None
     first, second = results.runs["baseline"]
@@ -256,7 +266,9 @@ def test_the_audits_table_and_figures():
     methods = {"a": finding(g, g, 360), "b": finding(g, g / 2 + [0, 2], 50)}
     limits = {"best_constant": finding(g, g, 180), "fitted_value": finding(g, g, 45)}
     clouds = {"vanilla": np.array([[0.0, 2], [4, 0]]), "a": np.array([[1.0, 1], [3, 1]])}
-    seed = SeedAudit(methods, limits, np.polynomial.Polynomial([360, -180, 30]), clouds)
+    seed = SeedAudit(
+        5, [1] * 80, methods, limits, np.polynomial.Polynomial([360, -180, 30]), clouds
+    )
     config = {"env": "A-v0", "methods": ["a"], "episodes": 5, "audit": 80, "batch_episodes": 1}
     audit = Audit([seed], config | {"num_seeds": 1, "gamma": 0.9, "seed": 0})
     report = audit_table.report(audit)

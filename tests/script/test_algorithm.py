@@ -52,7 +52,9 @@ def test_returns_of_a_full_episode_are_a_geometric_series():
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "toy_envs:Bandit-v0"])
-@pytest.mark.parametrize(("reduction", "scaling"), [("sum", "auto"), ("mean", "none")])
+@pytest.mark.parametrize(
+    ("reduction", "scaling"), [("sum", "auto"), ("mean", "none"), ("batch-mean", "auto")]
+)
 @pytest.mark.parametrize("method", METHODS)
 def test_update_takes_the_policy_gradient_with_the_baseline_from_before_it(
     method, reduction, scaling, env
@@ -67,7 +69,8 @@ def test_update_takes_the_policy_gradient_with_the_baseline_from_before_it(
         values = learner.baseline(episode.states).detach().numpy()
         assert values.shape == (len(episode.rewards),)
         expected_advantages.append(summed_returns(episode.rewards, 0.9) - values)
-        divisor = len(values) if reduction == "mean" else 1
+        mean_length = np.mean([len(each.rewards) for each in batch])
+        divisor = {"sum": 1, "mean": len(values), "batch-mean": mean_length}[reduction]
         gradients.append(
             gradient_by_hand(learner.policy, episode, expected_advantages[-1]) / divisor
         )

@@ -70,16 +70,17 @@ def test_the_entropy_bonus_reaches_the_loss_and_the_probe(script):
     assert bonus.probes[-1]["variance_ratio"] != approx(plain.probes[-1]["variance_ratio"], 0.01)
 
 
-@pytest.mark.parametrize("heading", ["Stop when solved", "Batches and a budget in steps"])
-def test_runs_of_unequal_length_work_in_every_report(script, experiment, heading):
-    apply_diff(script, heading)
-    flags = "--env toy_envs:Lengths-v0 --episodes 400 --lr 0.01 --probe-episodes 32"
+@pytest.mark.parametrize("budget", ["", "--episodes None --total-steps 50000 --batch-steps 1000"])
+def test_runs_of_unequal_length_work_in_every_report(script, experiment, budget):
+    if not budget:
+        apply_diff(script, "Stop when solved")
+    flags = f"--env toy_envs:Lengths-v0 --episodes 400 --lr 0.01 --probe-episodes 32 {budget}"
     assert experiment(flags).returncode == 0
     results = load_results("output")
     assert len(results.lengths) > 1
     for run in results.runs["baseline"]:
         returns, steps = run.curves["return"], run.curves["steps"].cumsum()
-        if "solved" in heading:
+        if not budget:
             assert results.summary["baseline"]["solved_at"][run.seed] == len(returns) < 400
         else:
             per_update = np.diff(steps[run.curves["update_episode"] - 1], prepend=0)

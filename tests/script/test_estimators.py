@@ -14,10 +14,12 @@ def method(name, **changes):
     return algorithm().method(name)(Player(settings).task, settings)
 
 
-def weights(name, *rewards, values=None, gamma=1, **changes):
+def weights(name, *rewards, values=None, gamma=1, groups=(), **changes):
     returns = [discounted_returns(each, gamma) for each in rewards]
     values = [torch.tensor(values)] if values else [0 * each for each in returns]
     batch = episodes_paying(*rewards)
+    for episode, group in zip(batch, groups, strict=False):
+        episode.group = group
     return torch.cat(
         method(name, gamma=gamma, **changes).advantages(batch, returns, values)
     ).tolist()
@@ -37,6 +39,23 @@ def test_grpo_gives_every_step_its_episodes_z_score():
     assert weights("grpo", [1, 0], [3], [1, 4], gamma=0.5) == approx([-1, -1, 0, 1, 1])
 
 
+def test_the_whole_return_is_discounted_and_the_same_at_every_step():
+    assert weights("whole-return", [1, 4], [2], gamma=0.5) == [3, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("dr-grpo", [-2, 0, 2, -5, 5]),
+        ("rloo", [-3, 0, 3, -10, 10]),
+        ("leave-one-out", [-3, 0, 3, -10, 10]),
+        ("grpo", [-1, 0, 1, -(0.5**0.5), 0.5**0.5]),
+    ],
+)
+def test_episodes_are_compared_within_their_group(name, expected):
+    assert weights(name, [1], [3], [5], [10], [20], groups=[0, 0, 0, 1, 1]) == approx(expected)
+
+
 def test_standardized_returns_span_the_batch():
     assert weights("standardized", [2e-9, 1e-9], [5e-9]) == approx([0, -1, 1], abs=1e-6)
 
@@ -54,13 +73,13 @@ def test_nothing_to_compare_gives_no_weight(name, rewards):
 
 @pytest.mark.parametrize("name", algorithm().method_names)
 def test_every_method_copes_with_a_last_batch_of_one(name):
-    run = train(small_settings(episodes=5, batch_episodes=2, probe_episodes=0), name, 0)
+    run = train(small_settings(episodes=5, batch_episodes=2, probe_episodes=0, gamma=1), name, 0)
     assert run.curves["update_episode"].tolist() == [2, 4, 5]
     assert np.isfinite(run.curves["loss"]).all()
-    assert run.rescales == (name in ("grpo", "standardized", "gae"))
+    assert run.rescales == (name in ("grpo", "dr-grpo", "standardized", "gae"))
 
 
-@pytest.mark.parametrize("name", ["leave-one-out", "grpo"])
+@pytest.mark.parametrize("name", ["leave-one-out", "grpo", "rloo"])
 def test_a_method_that_needs_a_batch_is_refused_by_name(name):
     with pytest.raises(BadInput, match=f"{name}.*--batch-episodes"):
         train(small_settings(), name, 0)

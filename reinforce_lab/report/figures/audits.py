@@ -20,7 +20,10 @@ def colours_of(result: Audit) -> dict[str, str]:
 def audit(result: Audit) -> Figure:
     """A row for each method. A good one lies at the left in both panels."""
     rows = len(result.methods) + len(result.limits)
-    caption = "Large dots: means. Bars: their intervals, as in the table. Small dots: seeds."
+    caption = (
+        "Large dots: means. Bars: their intervals, as in the table. Small dots: seeds. "
+        "A triangle: at least this much."
+    )
     figure = parts.page(result.title, caption, height=0.55 + 0.07 * rows)
     left, right = figure.subplots(1, 2, sharey=True)
     tilts(left, result)
@@ -43,9 +46,15 @@ def noises(axes: Axes, result: Audit) -> None:
     labels += [name.replace("_", " ") for name in result.limits]
     for row, (name, noise) in enumerate(result.noises.items()):
         parts.dots(axes, row, noise, palette.get(name, LIMIT_COLOUR), width=0.5, horizontal=True)
+        if noise["mean"] is None and noise["low"]:  # only a lower bound is known
+            axes.plot(
+                noise["low"], row, ">", color=palette.get(name, LIMIT_COLOUR), fillstyle="none"
+            )
     axes.set_yticks(range(len(labels)), [parts.as_text(label) for label in labels])
     axes.set_ylim(len(labels) - 0.5, -0.5)
-    seeds = [np.array(noise["per_seed"], float) for noise in result.noises.values()]
+    seeds = [
+        np.array([*noise["per_seed"], noise["low"]], float) for noise in result.noises.values()
+    ]
     parts.log_scale(axes, seeds, "The gradient does not vary.", which="x")
     axes.set_xlabel("Noise: episodes until variance = ‖mean‖²")
 

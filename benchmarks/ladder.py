@@ -1,4 +1,4 @@
-"""Two small tasks whose policy gradient can be computed exactly, at γ = 1."""
+"""A small task whose policy gradient dynamic programming gives exactly, at γ = 1."""
 
 from typing import Any
 
@@ -8,30 +8,6 @@ import torch
 from torch import nn
 
 from reinforce_lab.measure.variance import gradient_of
-
-RIGHT = 1
-
-
-class ShortCorridor(gym.Env):
-    """Three cells that look alike. Each step costs 1, and the second cell reverses the actions.
-
-    Example 13.1 of Sutton and Barto, Reinforcement Learning: An Introduction (2nd edition).
-    With p = P(right), its start is worth (2p − 4) / (p(1 − p)). At p = ½ that rises by 8 per
-    unit of p, and p by ¼ per unit of the logit of going right: the gradient is exactly 2.
-    """
-
-    observation_space = gym.spaces.Box(0, 1, (1,))
-    action_space = gym.spaces.Discrete(2)
-    view = np.ones(1, np.float32)
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
-        self.cell = 0
-        return self.view, {}
-
-    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
-        moves_right = (action == RIGHT) != (self.cell == 1)
-        self.cell = self.cell + 1 if moves_right else max(self.cell - 1, 0)
-        return self.view, -1.0, self.cell == 3, False, {}
 
 
 class Ladder(gym.Env):
@@ -61,7 +37,8 @@ def ladder_gradient(policy: nn.Module, myopic: bool = False) -> np.ndarray:
     `myopic` gives the expectation of an estimator that weighs each step by its own reward alone.
     """
     chances = policy(torch.eye(3)).probs.double()
-    here, total = torch.tensor([1.0, 0, 0]).double(), torch.zeros(())
+    here = torch.tensor([1.0, 0, 0]).double()  # the chance of being on each rung
+    total = torch.zeros(())
     for _ in range(Ladder.steps):
         taken = (here.detach() if myopic else here)[:, None] * chances
         total = total + (taken * torch.tensor(Ladder.rewards)).sum()
@@ -72,6 +49,4 @@ def ladder_gradient(policy: nn.Module, myopic: bool = False) -> np.ndarray:
     return gradient_of(-total, list(policy.parameters()))
 
 
-# The corridor's episodes last 12 steps on average, so its limit is never reached.
-gym.register("ShortCorridor-v0", f"{__name__}:ShortCorridor", max_episode_steps=1000)
 gym.register("Ladder-v0", f"{__name__}:Ladder", max_episode_steps=Ladder.steps)
