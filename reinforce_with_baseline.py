@@ -10,7 +10,7 @@ the mathematics, and docs/recipes.md has the usual edits.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -565,7 +565,7 @@ def make_optimizer(policy: Policy, settings: Settings) -> tuple[torch.optim.Opti
     return optimizer, LambdaLR(optimizer, [falling_with_the_spread, falling])
 
 
-# ---- A trained run, and the command ----
+# ---- A trained run, the audit, and the command ----
 
 
 def networks(run: Run) -> tuple[Policy, Baseline]:
@@ -586,6 +586,13 @@ def agent(run: Run, greedy: bool = True) -> Callable:
 def export(run: Run, path: str | Path) -> None:
     """Write the greedy `agent` to a .pt2 file, which needs torch alone."""
     lab.export_run(algorithm(), run, path)
+
+
+def audit(
+    settings: Settings, methods: list[lab.Method], episodes: int, seeds: Iterable[int] = (0,)
+) -> lab.Audit:
+    """Train the first method, freeze its policy, and measure each method's bias and noise."""
+    return lab.audit_methods(algorithm(), settings, methods, episodes, seeds)
 
 
 def algorithm() -> lab.Algorithm:

@@ -1,4 +1,4 @@
-"""Rebuild docs/figures, by running the commands that the docs print for them.
+"""Rebuild docs/figures by running the commands that the docs print, and run the tour again.
 
 A link to figures/NAME/FILE means output/NAME/FILE, and figures/default/FILE means output/FILE.
 """
@@ -10,6 +10,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbclient
+import nbformat
+
+TOUR = Path("docs/tour.ipynb")
 PAGES = "README.md", "docs/results.md", "docs/estimators.md", "docs/exercises.md"
 
 
@@ -28,6 +32,14 @@ def main() -> None:
         target = Path("docs/figures", folder, name)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(Path("output", "" if folder == "default" else folder, name), target)
+    refresh_tour()
+
+
+def refresh_tour() -> None:
+    notebook = nbformat.read(TOUR, as_version=4)
+    nbclient.execute(notebook, cwd=str(TOUR.parent), record_timing=False)
+    notebook.metadata.pop("language_info", None)  # it names the Python that happened to run it
+    nbformat.write(notebook, TOUR)
 
 
 if __name__ == "__main__":

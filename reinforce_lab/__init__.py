@@ -24,6 +24,8 @@ from reinforce_lab.play.scaling import (
     update_standardizers,
 )
 from reinforce_lab.play.spaces import Task
+from reinforce_lab.report.audit_table import Audit
+from reinforce_lab.report.auditing import audit_methods
 from reinforce_lab.report.loading import load_results
 from reinforce_lab.settings import POSITIVE, Range
 from reinforce_lab.store.export import export_run

@@ -20,7 +20,7 @@ from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.memory import check_reports_fit
 from reinforce_lab.notes import say
 from reinforce_lab.plain_values import as_json
-from reinforce_lab.report import audit_table, table, writing
+from reinforce_lab.report import table, writing
 from reinforce_lab.settings import flag
 from reinforce_lab.store.locks import Locks
 from reinforce_lab.store.ownership import refuse_to_replace_others
@@ -126,7 +126,7 @@ def run_sweep(plan: SweepPlan, options: Options) -> None:
 def run_audit(experiment: Experiment, options: Options) -> None:
     (audit,) = audit_experiments([experiment], options)
     assert audit is not None
-    publish(writing.audit_reports(audit, experiment.folder), [audit_table.report(audit)], options)
+    publish(writing.audit_reports(audit, experiment.folder), [str(audit)], options)
 
 
 def run_audit_sweep(plan: SweepPlan, options: Options) -> None:
@@ -140,5 +140,5 @@ def run_audit_sweep(plan: SweepPlan, options: Options) -> None:
         else:
             reports |= writing.audit_reports(audit, experiment.folder)
             reports[experiment.folder / writing.EARLIER_SWEEP] = writing.remove
-            tables.append(f"{flag(plan.name)} {value}: {audit_table.report(audit)}")
+            tables.append(f"{flag(plan.name)} {value}: {audit}")
     publish(reports, tables, options)

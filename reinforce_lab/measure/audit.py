@@ -13,13 +13,11 @@ import torch
 from numpy.polynomial import Polynomial
 
 from reinforce_lab.errors import BadInput, failures_at
-from reinforce_lab.measure.algorithm import REFERENCE, Algorithm
+from reinforce_lab.measure.algorithm import Algorithm, Method
 from reinforce_lab.measure.batches import fewest_episodes_in_a_batch
 from reinforce_lab.measure.fitted_value import FittedValue
 from reinforce_lab.measure.frozen import FrozenPolicy, train_together
-from reinforce_lab.measure.ratio import rescales
-from reinforce_lab.measure.recorder import Recorder
-from reinforce_lab.measure.tally import BLOCKS, Finding, Tally, finding
+from reinforce_lab.measure.tally import Finding, Tally, finding
 from reinforce_lab.notes import Advance
 from reinforce_lab.play.episodes import Episode
 from reinforce_lab.play.randomness import isolated
@@ -30,7 +28,8 @@ if TYPE_CHECKING:
 FEWEST_BATCHES = 8
 STEPS_TO_FIT = 150_000
 FEWEST_EPISODES_TO_FIT = 8
-EPISODES_IN_A_CLOUD = 500
+EPISODES_AT_ONCE = 16
+NO_BASELINE = "no baseline"
 FITTED_VALUE = "fitted value"
 
 
@@ -40,7 +39,7 @@ class SeedAudit(NamedTuple):
     methods: dict[str, Finding]
     limits: dict[str, Finding]
     parabola: Polynomial  # one episode's variance, against a constant baseline
-    clouds: dict[str, np.ndarray]  # [episodes, 2]: gradients without a baseline, and with one
+    along_the_gradient: dict[str, np.ndarray]  # each batch's estimate, in the true direction
 
 
 def check_audit_size(episodes: int, settings: Settings) -> None:
@@ -54,28 +53,27 @@ def check_audit_size(episodes: int, settings: Settings) -> None:
 def audit_seed(
     algorithm: Algorithm,
     settings: Settings,
-    methods: Sequence[str],
+    methods: Sequence[Method],
     episodes: int,
     seed: int,
     advance: Advance,
 ) -> SeedAudit:
     settings = algorithm.completed(settings, *methods)
     recorder, baselines = train_together(algorithm, settings, methods, seed, advance)
-    place = f"{methods[0]}, seed {seed}, the audit"
+    place = f"{recorder.method}, seed {seed}, the audit"
     with isolated(seed), failures_at(lambda: place), recorder.env.env:
         frozen = FrozenPolicy(recorder)
 
-        # The fitted value must not have seen the episodes that it is used on.
+        # These two must not have seen the episodes that they are used on.
         trial = play_trial_episodes(frozen, episodes)
         trial_returns = [frozen.returns(episode) for episode in trial]
         fitted_value = FittedValue(frozen.env.task, settings.gamma, trial, trial_returns)
+        direction = direction_of_gradient(frozen, trial, fitted_value)
 
-        measurements = Measurements(frozen, baselines, fitted_value)
-        clouds = Clouds(frozen, trial, fitted_value, shown_baseline(recorder, baselines))
+        measurements = Measurements(frozen, baselines, fitted_value, direction)
         while measurements.episodes < episodes or len(measurements.batch_sizes) < FEWEST_BATCHES:
             batch = frozen.play_batch()
             measurements.add(batch)
-            clouds.add(batch)
             advance(len(batch))
 
     return SeedAudit(
@@ -84,7 +82,7 @@ def audit_seed(
         methods=measurements.findings(),
         limits=measurements.limits(),
         parabola=measurements.parabola(),
-        clouds=clouds.points(),
+        along_the_gradient=measurements.along_the_gradient(),
     )
 
 
@@ -98,6 +96,19 @@ def play_trial_episodes(frozen: FrozenPolicy, most_episodes: int) -> list[Episod
     return episodes
 
 
+def direction_of_gradient(
+    frozen: FrozenPolicy, episodes: list[Episode], fitted_value: FittedValue
+) -> torch.Tensor:
+    """A vector of length 1."""
+    total = np.zeros(sum(weight.numel() for weight in frozen.weights))
+    for first in range(0, len(episodes), EPISODES_AT_ONCE):
+        some = episodes[first : first + EPISODES_AT_ONCE]
+        returns = torch.cat([frozen.returns(episode) for episode in some])
+        (gradient,) = frozen.plain_gradients(some, returns - fitted_value(some))
+        total += gradient
+    return torch.nn.functional.normalize(torch.from_numpy(total), dim=0, eps=1e-300).float()
+
+
 class Measurements:
     """The tallies of every method, and of three gradients that owe nothing to the script.
 
@@ -107,19 +118,22 @@ class Measurements:
     """
 
     def __init__(
-        self, frozen: FrozenPolicy, baselines: dict[str, Baseline], fitted_value: FittedValue
+        self,
+        frozen: FrozenPolicy,
+        baselines: dict[str, Baseline],
+        fitted_value: FittedValue,
+        direction: torch.Tensor,
     ) -> None:
         self.frozen = frozen
         self.baselines = baselines
         self.fitted_value = fitted_value
         self.batch_sizes: list[int] = []
         self.episodes = 0
-        size = sum(weight.numel() for weight in frozen.weights)
-        self.reference = Tally(size, controls=2)  # each step weighs G_t − V(s_t, t)
-        self.ones = Tally(size, controls=2)  # each step weighs 1
-        self.values = Tally(size, controls=2)  # each step weighs V(s_t, t)
+        self.reference = Tally(direction, controls=2)  # each step weighs G_t − V(s_t, t)
+        self.ones = Tally(direction, controls=2)  # each step weighs 1
+        self.values = Tally(direction, controls=2)  # each step weighs V(s_t, t)
         self.controls = [self.ones, self.values]
-        self.methods = {name: Tally(size, controls=2) for name in baselines}
+        self.methods = {name: Tally(direction, controls=2) for name in baselines}
 
     def add(self, batch: list[Episode]) -> None:
         self.batch_sizes.append(len(batch))
@@ -149,6 +163,12 @@ class Measurements:
             findings[name] = finding(reference, means, self.batch_size * tally.variance())
         return findings
 
+    def along_the_gradient(self) -> dict[str, np.ndarray]:
+        along = {name: np.array(tally.along) for name, tally in self.methods.items()}
+        along[FITTED_VALUE] = np.array(self.reference.along) / self.batch_size
+        along[NO_BASELINE] = along[FITTED_VALUE] + np.array(self.values.along) / self.batch_size
+        return along
+
     def parabola(self) -> Polynomial:
         """One episode's variance under a constant b, which gives reference + values − b·ones."""
         reference_with_ones, reference_with_values = self.reference.covariances(self.controls)
@@ -169,54 +189,3 @@ class Measurements:
 def lowest_point(parabola: Polynomial) -> float:
     roots = parabola.deriv().roots()
     return float(roots[0]) if len(roots) else 0.0
-
-
-def shown_baseline(recorder: Recorder, baselines: dict[str, Baseline]) -> dict[str, Baseline]:
-    """For the second cloud: the first baseline that leaves the gradient's scale alone, if any."""
-    vanilla = recorder.estimator(recorder.vanilla)
-    for name, baseline in baselines.items():
-        if name != REFERENCE and not rescales(
-            recorder.largest_batch, recorder.estimator(baseline), vanilla
-        ):
-            return {name: baseline}
-    return {}
-
-
-class Clouds:
-    """Single episodes' gradients with and without a baseline, in the plane where they vary most."""
-
-    def __init__(
-        self,
-        frozen: FrozenPolicy,
-        trial: list[Episode],
-        fitted_value: FittedValue,
-        shown: dict[str, Baseline],
-    ) -> None:
-        self.frozen = frozen
-        self.fitted_value = fitted_value
-        self.name = next(iter(shown), FITTED_VALUE)
-        self.baseline = shown.get(self.name)
-        gradients = []
-        for episode in trial[:BLOCKS]:
-            gradients += frozen.plain_gradients([episode], frozen.returns(episode))
-        _, _, directions = np.linalg.svd(np.array(gradients), full_matrices=False)
-        self.plane = directions[:2]
-        self.without: list[np.ndarray] = []
-        self.with_baseline: list[np.ndarray] = []
-
-    def add(self, batch: list[Episode]) -> None:
-        if len(self.without) >= EPISODES_IN_A_CLOUD:
-            return
-        frozen = self.frozen
-        if self.baseline is None:
-            advantages = [frozen.returns(each) - self.fitted_value([each]) for each in batch]
-        else:
-            estimator = frozen.algorithm.estimator(frozen.policy, self.baseline, frozen.settings)
-            advantages = estimator(batch).advantages
-        for episode, weights in zip(batch, advantages, strict=True):
-            plain, centred = frozen.plain_gradients([episode], frozen.returns(episode), weights)
-            self.without.append(-self.plane @ plain)
-            self.with_baseline.append(-self.plane @ centred)
-
-    def points(self) -> dict[str, np.ndarray]:
-        return {REFERENCE: np.array(self.without), self.name: np.array(self.with_baseline)}

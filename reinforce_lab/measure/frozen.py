@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from reinforce_lab.errors import RunFailed
-from reinforce_lab.measure.algorithm import Algorithm
+from reinforce_lab.measure.algorithm import Algorithm, Method
 from reinforce_lab.measure.batches import spent_on
 from reinforce_lab.measure.recorder import Recorder, check_shapes
 from reinforce_lab.measure.variance import gradient_of, trainable
@@ -43,13 +43,14 @@ class StoppingOptimizer(torch.optim.SGD):
 
 
 def train_together(
-    algorithm: Algorithm, settings: Settings, methods: Sequence[str], seed: int, advance: Advance
+    algorithm: Algorithm, settings: Settings, methods: Sequence[Method], seed: int, advance: Advance
 ) -> tuple[Recorder, dict[str, Baseline]]:
     """The first method trains the policy. The others learn from its episodes, without steering.
 
     The recorder's environment is left open, as it may have changed in the course of training.
     """
-    leader, *followers = methods
+    leader = methods[0]
+    followers = {algorithm.name_of(method): method for method in methods[1:]}
     recorders: list[Recorder] = []
     baselines = {}
 
@@ -57,10 +58,10 @@ def train_together(
         if not recorders:
             recorders.append(recorder)
             recorder.env.stays_open = True
-            baselines[leader] = recorder.baseline
-            for name in followers:
+            baselines[recorder.method] = recorder.baseline
+            for name, method in followers.items():
                 seed_globals(seed)
-                baselines[name] = algorithm.method(name)(recorder.env.task, settings)
+                baselines[name] = algorithm.method(method)(recorder.env.task, settings)
         batch = recorder.batch
         idle = IdleOptimizer(recorder.weights)
         for name in followers:

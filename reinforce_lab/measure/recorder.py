@@ -38,7 +38,7 @@ from reinforce_lab.settings import SEEDS, check_value
 if TYPE_CHECKING:
     from reinforce_with_baseline import Baseline, Estimate, Settings
 
-RESERVED_NAMES = (*CURVES, "method", "seed", "episode")
+RESERVED_NAMES = {*CURVES, "method", "seed", "episode"} - {"value_loss"}  # yours may replace it
 
 
 def check_shapes(batch: list[Episode], advantages: list[Tensor]) -> None:
@@ -104,6 +104,7 @@ class Recorder:
         self.policy = actor.policy
         self.baseline = baseline
         self.vanilla = self.algorithm.method(REFERENCE)(env.task, self.settings)
+        self.has_values = type(baseline).forward is not type(self.vanilla).forward
         self.scene_finder = SceneFinder(env, self.policy, baseline, self.estimator(baseline))
         self.steps_that_fit = memory_needed(self.settings, env.task).steps_that_fit
         env.steps_that_fit = self.steps_that_fit
@@ -151,6 +152,9 @@ class Recorder:
             self.curves["grad_variance"].append(self.variance.value)
             if self.variance_without.vectors:
                 self.curves["grad_variance_without"].append(self.variance_without.value)
+        if self.has_values:
+            errors = torch.cat(estimate.returns) - torch.cat(estimate.values).detach()
+            own.setdefault("value_loss", errors.double().square().mean())
         for name, value in own.items():
             self._add_own(name, value)
         episodes = len(self.curves["return"])

@@ -15,7 +15,7 @@ from reinforce_lab.play.wrappers import WrapperStatistics
 # A curve has one value for each update, unless it is named in one of these two.
 PER_EPISODE = ("return", "steps", "advantage_mean", "advantage_std")
 FROM_SECOND_UPDATE = ("grad_variance", "grad_variance_without", "loss_variance")
-CURVES = (*PER_EPISODE, "update_episode", "loss", *FROM_SECOND_UPDATE)
+CURVES = (*PER_EPISODE, "update_episode", "loss", "value_loss", *FROM_SECOND_UPDATE)
 WHOLE_NUMBERS = ("steps", "update_episode")
 
 Weights = dict[str, Tensor]
@@ -44,14 +44,17 @@ class Scene(TypedDict, total=False):
     map_values: Tensor  # and the baseline's value of each
     map_step: int  # at this step
     # What it takes to roll out the true values, when the figure is drawn:
-    states: Tensor
     policy: Weights
-    logits: Tensor  # of that policy in `states`, to tell whether today's code still gives them
+    baseline: Weights
+    map_logits: Tensor  # of that policy, to tell whether today's code still gives them
     physics: dict[str, float | str]
-    # The true values. Run files of format 3 hold them already.
+    # What the rollouts add. Run files of format 3 hold their true values already.
+    states: Tensor  # of a fresh episode, which takes the place of the training's
+    actions: Tensor
     map_truth: Tensor
     true_steps: Tensor
     truth: Tensor
+    marks: dict[str, int]  # the steps of a real "rescue" and a real "mistake"
 
 
 @dataclass

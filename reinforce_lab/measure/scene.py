@@ -50,6 +50,10 @@ def how_telling(candidate: Candidate) -> tuple[bool, int]:
     return pole_fell(candidate.episode), candidate.episode.steps
 
 
+def physics_of(env: FlatEnv) -> dict[str, float | str]:
+    return {name: plain(getattr(env.unwrapped, name)) for name in PHYSICS.split()}
+
+
 def scene_of(candidate: Candidate, estimate: Estimate) -> Scene:
     return Scene(
         episode=candidate.number,
@@ -122,10 +126,9 @@ class SceneFinder:
         scene["map_states"] = visited[::stride].clone()
         scene["map_step"] = min(MAPPED_STEP, self.env.task.step_limit - 1)
         scene["map_values"] = self.baseline.value_at(scene["map_states"], scene["map_step"])
-        if is_bare_cartpole(self.env.env):
-            cartpole = self.env.unwrapped
-            scene["physics"] = {name: plain(getattr(cartpole, name)) for name in PHYSICS.split()}
-            scene["states"] = shown.episode.states
+        if is_bare_cartpole(self.env.env) and not self.baseline.needs_batch:
+            scene["physics"] = physics_of(self.env)
             scene["policy"] = deepcopy(dict(self.policy.state_dict()))
-            scene["logits"] = logits_of(self.policy, shown.episode.states)
+            scene["baseline"] = deepcopy(dict(self.baseline.state_dict()))
+            scene["map_logits"] = logits_of(self.policy, scene["map_states"])
         return scene

@@ -84,6 +84,22 @@ def improving(returns: np.ndarray) -> slice:
     return slice(first_episode_past(0.1), first_episode_past(0.9) + 1)
 
 
+def end_of_learning(returns: np.ndarray, window: int) -> int:
+    """The episode, counted from 1, at which the moving average has made 95% of its whole rise.
+
+    That is the last episode where the rise is no more than chance would give.
+    """
+    window = min(window, len(returns) // 2)
+    if window < 2:
+        return len(returns)
+    average = moving_average(returns, window)[window - 1 :]
+    rise = average.max() - average[0]
+    noise_of_average = np.diff(returns).std() / np.sqrt(window)  # of the difference between two
+    if rise <= 4 * noise_of_average + ROUNDING * abs(average[0]):
+        return len(returns)
+    return int((average >= average[0] + 0.95 * rise).argmax()) + window
+
+
 def first_reaching(returns: np.ndarray, level: float | None, window: int) -> int | None:
     """The first episode, counted from 1, that ends a full window with at least this mean."""
     if level is None:

@@ -1,4 +1,4 @@
-"""What an audit keeps of its many gradients: a few sums, whose size does not grow with it."""
+"""What an audit keeps of its many gradients: a few sums, and one number for each."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,10 @@ class Finding(NamedTuple):
 class Tally:
     """The sums of one estimator's gradients, and of their dot products with the controls."""
 
-    def __init__(self, size: int, controls: int) -> None:
+    def __init__(self, direction: torch.Tensor, controls: int) -> None:
+        size = len(direction)
+        self.direction = direction
+        self.along: list[float] = []  # each gradient's component in that direction
         self.batches = 0
         self.block_sums = np.zeros((BLOCKS, size), np.float32)
         self.sum = torch.zeros(size, dtype=torch.float64)
@@ -34,6 +37,7 @@ class Tally:
     def add(self, gradient: np.ndarray, controls: torch.Tensor) -> None:
         self.block_sums[self.batches % BLOCKS] += gradient
         self.batches += 1
+        self.along.append(float(self.direction @ torch.from_numpy(gradient)))
         exact = torch.from_numpy(gradient).double()
         self.sum += exact
         self.sum_of_squares += float(exact @ exact)

@@ -30,6 +30,13 @@ class Audit:
             for name in seeds[0].limits
         }
 
+    def __repr__(self) -> str:
+        return table_of(self).as_text()
+
+    def _repr_markdown_(self) -> str:
+        """Notebooks show this."""
+        return table_of(self).as_markdown()
+
     @property
     def noises(self) -> dict[str, SeedStatistics]:
         """Of the methods, and then of the limits."""
@@ -62,10 +69,6 @@ class Audit:
         """Below γ = 1 it is the gradient neither of the return nor of the discounted return."""
         gamma = self.config["gamma"]
         return "the return's gradient" if gamma == 1 else f"plain REINFORCE at γ = {gamma:g}"
-
-
-def report(audit: Audit) -> str:
-    return table_of(audit).as_text()
 
 
 def table_of(audit: Audit) -> Table:

@@ -18,6 +18,7 @@ COLUMNS = (
     "advantage_mean",
     "advantage_std",
     "grad_variance_without",
+    "value_loss",
 )
 FORMULA_SIGNS = tuple("=+-@\t\r")
 

@@ -48,6 +48,21 @@ def table_of(results: Results) -> Table:
     return Table(title, columns, notes, remarks_on(results))
 
 
+def table_for_a_paper(results: Results) -> Table:
+    """A paper's table has no verdicts beneath it, so the paired difference gets a column."""
+    table = table_of(results)
+    differences = [results.statistic(label, "difference_from_vanilla") for label in results.runs]
+    if any(each["mean"] is not None for each in differences):
+        columns = list(table.columns.items())
+        place = list(table.columns).index(results.final_label) + 1
+        columns.insert(
+            place, ("minus vanilla's", [with_interval(each, "+") for each in differences])
+        )
+        table.columns = dict(columns)
+        table.notes.append("Minus vanilla's: the difference in that return, paired by seed.")
+    return table
+
+
 def columns_of(results: Results) -> Columns:
     """A column with nothing in it is left out."""
     labels = list(results.runs)

@@ -79,9 +79,10 @@ def figures_and_tables(results: Results, folder: Path) -> Reports:
     reports: Reports = {}
     for name, draw in FIGURES.items():
         reports |= in_every_format(folder / name, partial(draw, results))
-    its_table = table.table_of(results)
-    reports[folder / "results.md"] = partial(write_text, its_table.as_markdown())
-    reports[folder / "results.tex"] = partial(write_text, its_table.as_latex())
+    reports[folder / "results.md"] = partial(write_text, table.table_of(results).as_markdown())
+    reports[folder / "results.tex"] = partial(
+        write_text, table.table_for_a_paper(results).as_latex()
+    )
     return reports
 
 

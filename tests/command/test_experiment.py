@@ -26,7 +26,7 @@ def test_the_summary_follows_from_the_csv(experiment):
     rows, methods, finals = csv_rows(), summary()["methods"], {}
     assert ",".join(rows[0]) == (
         "method,seed,episode,return,steps,loss,grad_variance,advantage_mean,advantage_std,"
-        "grad_variance_without"
+        "grad_variance_without,value_loss"
     )
     for method, reported in methods.items():
         returns, variances = (

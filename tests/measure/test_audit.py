@@ -102,11 +102,10 @@ def test_the_best_constant_matches_the_corridors_exact_parabola(script):
         assert found.parabola(b) / 2 == approx(733 + 74 * b + 3 * b**2, rel=0.25)
     assert lowest_point(found.parabola) == approx(-37 / 3, rel=0.15)
     assert found.limits["best_constant"].variance / 2 == approx(276.67, rel=0.2)
-    plain, centred = found.clouds.values()
-    assert centred[:, 0].var() < 0.8 * plain[:, 0].var()
-    assert (
-        abs((plain - centred)[:, 0].mean()) < 4 * (plain - centred)[:, 0].std() / len(plain) ** 0.5
-    )
+    plain, centred = (found.along_the_gradient[name] for name in ("no baseline", "fitted value"))
+    assert centred.var() < 0.8 * plain.var()
+    for along in plain, centred:  # the gradient is +2 for one weight, and −2 for the other
+        assert along.mean() == approx(8**0.5, abs=3.5 * along.std() / len(along) ** 0.5)
 
 
 def test_the_reference_is_summed_even_where_the_methods_are_not():

@@ -149,7 +149,6 @@ def test_the_scenes_true_values_are_those_of_gymnasiums_own_rollouts():
     gaps = scene["map_truth"][::3].numpy() - returns
     assert abs(gaps.mean()) < 3.5 * gaps.std() / len(gaps) ** 0.5
     assert np.corrcoef(scene["map_truth"][::3], returns)[0, 1] > 0.3
-    assert scene["truth"][-1] == 1  # its last state was doomed
 
 
 def test_the_scene_shows_the_methods_own_advantages():
@@ -171,3 +170,36 @@ def test_a_policy_that_was_edited_since_gives_no_true_values(script):
     assert "truth" in with_true_values(run)
     script.Policy = Policy
     assert "truth" not in with_true_values(run)
+
+
+def test_at_a_marked_step_the_action_really_was_better_or_worse(script):
+    settings = script.Settings(episodes=70, probe_episodes=0)
+    run = train(settings, "baseline", 1001)
+    scene = with_true_values(run)
+    policy, _ = networks(replace(run, policy=scene["policy"]))
+    torch.manual_seed(0)
+
+    def worth(step, action):
+        poles = gym.make_vec("CartPole-v1", 500)
+        poles.reset(seed=0)
+        poles.unwrapped.state = scene["states"][step].double().numpy()[:, None].repeat(500, 1)
+        actions, going, total = np.full(500, action), np.ones(500, bool), 0
+        for later in range(min(300, 500 - step)):
+            total += 0.99**later * going.mean()
+            states, _, fell, _, _ = poles.step(actions)
+            actions, going = policy(states).sample().numpy(), going & ~fell
+        return total
+
+    assert scene["marks"]
+    for name, step in scene["marks"].items():
+        sign, action = (1 if name == "rescue" else -1), int(scene["actions"][step])
+        assert sign * scene["advantages"][step] > 0
+        assert sign * (worth(step, action) - worth(step, 1 - action)) > 1
+
+
+def test_the_value_loss_is_the_critics_mean_squared_error_before_it_learns():
+    curves = train(small_settings(), "baseline", 0).curves
+    assert curves["value_loss"] == approx(
+        curves["advantage_mean"] ** 2 + curves["advantage_std"] ** 2
+    )
+    assert len(train(small_settings(), "vanilla", 0).curves["value_loss"]) == 0

@@ -141,23 +141,65 @@ def drawn(axes, label):
 
 
 def test_the_return_figure(results):
-    by_episode, by_step, at_end = figures.returns(results).axes
+    by_episode, _, at_end = figures.returns(results).axes
     assert drawn(by_episode, "baseline") == [[1, 2, 3, 4], [5.5, 6, 7.5, 9]]
     assert by_episode.get_lines()[0].get_ydata().tolist() == [8, 6, 2, 2]
     assert drawn(by_episode, "target (7)")[1] == [7, 7]
-    assert by_step.get_lines()[3].get_xydata().T.tolist() == [[20, 40, 60, 80], [2, 5, 11, 15]]
-    assert by_step.get_lines()[2].get_xydata()[[0, -1]].tolist() == [[10, 5], [40, 5]]
     assert at_end.collections[1].get_offsets()[:, 1].tolist() == [10, 5]
     low, high = by_episode.get_ylim()
     assert 1 < low < high < 16  # the intervals reach from −24 to 39
 
 
+def test_the_steps_panel_does_not_lag_where_episodes_grow_longer():
+    lengths = [20] * 100 + [400] * 100  # the policy is good from step 2,000 on
+    (axes,) = figures.returns(made_up_run("m", 0, lengths, lengths, window=50), x="steps").axes
+    steps, returns = drawn(axes, "m")
+    assert np.interp([1500, 2800], steps, returns).tolist() == [20, 400]
+
+
+def test_a_mean_curve_goes_on_to_the_tables_value_after_a_seed_has_ended():
+    runs = [made_up_run("m", 0, [0, 0, 8, 8]), made_up_run("m", 1, [0, 0, 0, 0, 4, 4])]
+    sweep = {0.1: Results({"m": runs}), 0.2: Results({"m": runs[:1]}), 0.3: Results({})}
+    figure = figures.sweep_curves("lr", sweep)
+    (axes,) = figure.axes  # one method, so one panel
+    assert drawn(axes, "--lr 0.1") == [[1, 2, 3, 4], [0, 0, 2, 4]]
+    (dotted,) = (each for each in axes.get_lines() if each.get_linestyle() == ":")
+    assert dotted.get_xydata().T.tolist() == [[4, 5, 6], [4, 5, 6]]
+    assert "some seeds have ended" in " ".join(figure.get_supxlabel().split())
+
+
 def test_the_variance_and_probe_figures(results):
-    window, like_for_like = figures.variance(results).axes
-    assert drawn(window, "vanilla") == [[2, 3, 4], [25, 40, 55]]
-    assert drawn(window, "its episodes,\nwithout baseline")[1] == [10, 15, 20]
-    assert like_for_like.get_lines()[0].get_ydata() == approx([2 / 10, 4 / 15, 9 / 20])
+    by_episode, _ = figures.variance(results).axes
+    assert drawn(by_episode, "vanilla") == [[2, 3, 4], [25, 40, 55]]
+    assert drawn(by_episode, "same episodes,\nno baseline")[1] == [10, 15, 20]
     assert drawn(figures.probe(results).axes[0], "baseline") == [[0, 4], approx([0.9, 0.2])]
+
+
+def test_methods_meet_at_equal_skill_however_soon_they_get_there():
+    def run(method, pace, share):
+        returns = np.minimum(np.arange(600) * pace, 100) - 200.0
+        skill = (returns[1:] + returns[:-1]) / 2  # the window holds two episodes
+        variance = np.where(returns[1:] < -100, share * np.exp(skill / 20), 1e-30)
+        return made_up_run(method, 0, returns, grad_variance=variance)
+
+    by_episode, by_skill = figures.variance([run("vanilla", 0.25, 1), run("fast", 1, 0.1)]).axes
+    for label, share in ("vanilla", 1), ("fast", 0.1):
+        skills, variances = drawn(by_skill, label)
+        assert variances == approx(share * np.exp(np.array(skills) / 20), rel=0.01)
+        assert -200 < skills[0] < -190 < -115 < skills[-1] < -100
+    assert drawn(by_episode, "fast")[0][-1] == approx(97, abs=1)  # and faded from there on
+    assert by_episode.get_ylim()[0] > 1e-6
+
+
+def test_a_run_that_never_learns_is_drawn_whole():
+    noise = np.random.default_rng(0).normal(size=400)
+    for returns in noise, 0 * noise:
+        by_episode, by_skill = figures.variance(made_up_run("m", 0, returns, window=50)).axes
+        assert drawn(by_episode, "m")[0][-1] == 400
+        if returns.any():
+            assert set(drawn(by_skill, "m")[1]) == {1}
+        else:
+            assert "nothing to learn from" in by_skill.texts[0].get_text()
 
 
 def test_the_ratio_covers_the_rise_however_long_the_run_goes_on_and_rounding_is_not_drawn():
@@ -171,7 +213,7 @@ def test_the_ratio_covers_the_rise_however_long_the_run_goes_on_and_rounding_is_
 
     assert [run(x).summary["constant"]["variance_ratio"]["mean"] for x in (200, 800)] == [0.1, 0.1]
     for axes in figures.variance(run(800)).axes:
-        assert np.nanmin(axes.get_lines()[0].get_ydata()) == 0.1
+        assert min(np.nanmin(line.get_ydata()) for line in axes.get_lines()) == 0.1
 
 
 def test_cells_have_the_digits_that_tell_rows_apart():
@@ -194,8 +236,10 @@ def test_the_advantage_figure(results):
     first, second = results.runs["baseline"]
     first.probe_sample, second.probe_sample = torch.tensor([[10.0, 2]]), torch.tensor([[2.0, -4]])
     first.curves["advantage_mean"] = np.array([5, 0, -5, 10])
-    raw, centred, course = figures.advantages(results).axes
-    assert (raw.get_title(), centred.get_title()) == ("mean 6, sd 4", "mean -1, sd 3")
+    first.curves["value_loss"], second.curves["value_loss"] = np.ones(4), np.arange(4.0)
+    histograms, course, errors = figures.advantages(results).axes
+    assert histograms.get_legend_handles_labels()[1] == ["return G\n6 ± 4", "advantage\n-1 ± 3"]
+    assert errors.get_lines()[0].get_ydata().tolist() == [0.5, 1, 1.5, 2]
     assert course.get_lines()[0].get_ydata().tolist() == [4, 0, -4, 8]
     # In episode 1, 20 steps lie at 5 ± 1 and 5 steps at 0 ± 1. Pooled, their variance is 1 + 4.
     band = course.collections[0].get_paths()[0].vertices
@@ -225,17 +269,17 @@ def test_three_seeds_tell_a_count_from_all_and_a_median_from_a_mean():
     assert ratio["variance_ratio"]["mean"] == 0.2
 
 
-def test_the_scene_marks_the_largest_advantages(results):
+def test_the_scene_marks_only_confirmed_steps(results):
     assert figures.scene(results) is None
     series = {"returns": [3, 2, 1], "values": [2, -2, 4], "advantages": [1, 4, -3]}
     scene = {"episode": 4} | {k: torch.tensor(v) for k, v in series.items()}
     results.runs["baseline"][0].scene = scene
     both, gap = figures.scene(results).axes
     assert (drawn(both, "return G")[1], drawn(both, "baseline b")[1]) == ([3, 2, 1], [2, -2, 4])
-    assert [(text.xy, text.get_text()[:2]) for text in gap.texts] == [
-        ((1, 4), "+4"),
-        ((2, -3), "-3"),
-    ]
+    assert list(gap.texts) == []
+    scene["marks"] = {"rescue": 0, "mistake": 2}
+    marked = [(text.xy[0], text.get_text()) for text in figures.scene(results).axes[1].texts]
+    assert marked == [(0, "a rescue: +1"), (2, "a mistake: -3")]
     scene |= {"angle": torch.tensor([0, np.pi / 180, 0]), "map_step": 20}
     scene |= {"map_states": torch.eye(4)[2:] * np.pi / 18, "map_values": torch.tensor([7.0, 9])}
     scene["map_truth"] = torch.tensor([2.0, 12])
@@ -265,13 +309,11 @@ def test_the_audits_table_and_figures():
     g = np.tile([3.0, 0], (32, 1))
     methods = {"a": finding(g, g, 360), "b": finding(g, g / 2 + [0, 2], 50)}
     limits = {"best_constant": finding(g, g, 180), "fitted_value": finding(g, g, 45)}
-    clouds = {"vanilla": np.array([[0.0, 2], [4, 0]]), "a": np.array([[1.0, 1], [3, 1]])}
-    seed = SeedAudit(
-        5, [1] * 80, methods, limits, np.polynomial.Polynomial([360, -180, 30]), clouds
-    )
+    along = {"no baseline": np.tile([12.0, -6], 40), "a": np.tile([4.0, 2], 40)}
+    seed = SeedAudit(5, [1] * 80, methods, limits, np.polynomial.Polynomial([360, -180, 30]), along)
     config = {"env": "A-v0", "methods": ["a"], "episodes": 5, "audit": 80, "batch_episodes": 1}
     audit = Audit([seed], config | {"num_seeds": 1, "gamma": 0.9, "seed": 0})
-    report = audit_table.report(audit)
+    report = str(audit)
     assert [re.split(r"\s{2,}", line) for line in report.splitlines()[3:6]] == [
         ["a", "1 [1, 1]", "0 [0, 0]", "40.0 [40.0, 40.0]", "no bias found", "0%"],
         ["b", "0.5 [0.5, 0.5]", "0.8 [0.8, 0.8]", "8 [8, 8]", "biased", "-"],
@@ -280,7 +322,12 @@ def test_the_audits_table_and_figures():
     assert "plain REINFORCE at γ = 0.9" in report
     assert figures.audit(audit).axes[0].get_lines()[3].get_xydata().tolist() == [[0.8, 1]]
     left, right = figures.mechanism(audit).axes
-    assert [line.get_xydata().tolist() for line in left.get_lines()] == [[[2, 1]]] * 2
+    assert [drawn(left, name)[1][:3] for name in ("no baseline", "with a")] == [
+        [12, 3, 6],
+        approx([4, 3, 10 / 3]),
+    ]
+    band = left.collections[1].get_paths()[0].vertices
+    assert sorted(set(band[band[:, 0] == 80, 1])) == approx([3 - 2 / 79**0.5, 3 + 2 / 79**0.5])
     assert drawn(right, "best constant, 3") == [[3], [90]]
     assert drawn(right, "b ÷ its scale² (biased)")[1] == [200, 200]
 
@@ -295,8 +342,8 @@ def test_runs_with_other_settings_are_not_taken_for_seeds():
 def test_figures_follow_the_users_style(results):
     from matplotlib import rc_context
 
-    with rc_context({"font.size": 20, "axes.facecolor": "black", "figure.figsize": (3, 2)}):
+    with rc_context({"font.size": 20, "axes.facecolor": "black", "figure.figsize": (12, 9)}):
         figure = figures.returns(results)
     assert figure.axes[0].xaxis.label.get_size() == 20
     assert figure.axes[0].get_facecolor() == (0, 0, 0, 1)
-    assert figure.get_figheight() == 2
+    assert figure.get_figheight() == 9

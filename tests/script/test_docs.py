@@ -6,6 +6,8 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 import torch
@@ -175,3 +177,14 @@ def test_stopping_when_solved_goes_on_where_a_task_has_no_threshold(script):
     apply_diff(script, "Stop when solved")
     settings = small_settings(env="toy_envs:Count-v0", episodes=110)
     assert len(script.train(settings, "vanilla", 0).curves["return"]) == 110
+
+
+def test_the_tour_runs_and_is_stored_with_its_pictures():
+    def pictures(notebook):
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+        assert not [output for output in outputs if output.get("name") == "stderr"]
+        return sum("image/png" in output.get("data", {}) for output in outputs)
+
+    notebook = nbformat.read(ROOT / "docs/tour.ipynb", as_version=4)
+    stored = pictures(notebook)
+    assert pictures(nbclient.execute(notebook, cwd=str(ROOT / "docs"))) == stored >= 6

@@ -1,7 +1,7 @@
 """Each function returns a matplotlib figure in the current style, or None without its data.
 
 All but the audit's and the sweeps' take what `load_results` gives, runs from `train`, or a
-dict from labels to such runs.
+dict from labels to such runs. Given `ax`, a function draws only its main panel, and draws it there.
 """
 
 from reinforce_lab.report.figures.audits import audit, mechanism

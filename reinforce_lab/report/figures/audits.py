@@ -1,11 +1,13 @@
 """The figures of an audit."""
 
+from typing import Literal
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reinforce_lab.measure.algorithm import REFERENCE
-from reinforce_lab.measure.audit import lowest_point
+from reinforce_lab.measure.audit import FITTED_VALUE, NO_BASELINE, lowest_point
 from reinforce_lab.report.audit_table import Audit
 from reinforce_lab.report.colours import colours
 from reinforce_lab.report.figures import parts
@@ -17,17 +19,23 @@ def colours_of(result: Audit) -> dict[str, str]:
     return colours({name: name for name in (*result.methods, REFERENCE)})
 
 
-def audit(result: Audit) -> Figure:
-    """A row for each method. A good one lies at the left in both panels."""
+def audit(result: Audit, *, ax: Axes | None = None) -> Figure:
+    """A row for each method. A good one lies at the left of each panel. `ax` gets the noise."""
+    if ax:
+        noises(ax, result)
+        return parts.figure_of(ax)
     rows = len(result.methods) + len(result.limits)
     caption = (
         "Large dots: means. Bars: their intervals, as in the table. Small dots: seeds. "
-        "A triangle: at least this much."
+        "A triangle: at least this much. "
+        "Noise: the episodes at which an estimate's variance equals its squared mean."
     )
-    figure = parts.page(result.title, caption, height=0.55 + 0.07 * rows)
+    figure = parts.page(result.title, caption, height=0.5 + 0.11 * rows)
     left, right = figure.subplots(1, 2, sharey=True)
     tilts(left, result)
+    left.set_title("Does it point elsewhere?", fontsize="medium")
     noises(right, result)
+    right.set_title("How many episodes does it need?", fontsize="medium")
     return figure
 
 
@@ -37,12 +45,12 @@ def tilts(axes: Axes, result: Audit) -> None:
         parts.dots(axes, row, judgement["tilt"], palette[name], width=0.5, horizontal=True)
     widest = max(judgement["tilt"]["high"] or 0 for judgement in result.methods.values())
     axes.set_xlim(-0.02, max(0.3, widest + 0.05))
-    axes.set_xlabel(f"Tilt: the sine of the angle to {result.reference_name}")
+    axes.set_xlabel(f"Tilt: the sine of the angle to\n{result.reference_name}")
 
 
 def noises(axes: Axes, result: Audit) -> None:
     palette = colours_of(result)
-    labels = [f"{name}: {judgement['verdict']}" for name, judgement in result.methods.items()]
+    labels = [f"{name}:\n{judgement['verdict']}" for name, judgement in result.methods.items()]
     labels += [name.replace("_", " ") for name in result.limits]
     for row, (name, noise) in enumerate(result.noises.items()):
         parts.dots(axes, row, noise, palette.get(name, LIMIT_COLOUR), width=0.5, horizontal=True)
@@ -56,31 +64,75 @@ def noises(axes: Axes, result: Audit) -> None:
         np.array([*noise["per_seed"], noise["low"]], float) for noise in result.noises.values()
     ]
     parts.log_scale(axes, seeds, "The gradient does not vary.", which="x")
-    axes.set_xlabel("Noise: episodes until variance = ‖mean‖²")
+    axes.set_xlabel("Noise (episodes)")
 
 
-def mechanism(result: Audit) -> Figure:
-    """A baseline narrows the gradients around one mean, unless it is too large."""
-    caption = f"Seed {result.config['seed']}. Left: the plane in which the gradients vary most."
+def mechanism(
+    result: Audit, *, x: Literal["episodes", "constant"] | None = None, ax: Axes | None = None
+) -> Figure:
+    """A baseline finds the same gradient sooner, unless it is too large. `x` or `ax` gives one."""
+    panels = {"episodes": running_means, "constant": variance_against_constant}
+    caption = f"Seed {result.config['seed']}."
+    if x != "constant":
+        caption += (
+            " Each estimate is measured along the true gradient's direction, which comes from "
+            "other episodes. Bands: two standard errors."
+        )
+    if x or ax:
+        axes = ax or parts.page(result.title, caption, width=1.3).subplots()
+        parts.chosen(panels, x)(axes, result)
+        return parts.with_legend(axes, inside=ax is not None)
+
     figure = parts.page(result.title, caption, height=1.15)
     left, right = figure.subplots(1, 2)
-    clouds(left, result)
+    running_means(left, result)
+    left.set_title("Do they settle on the same gradient?", fontsize="medium")
+    parts.with_legend(left, inside=True)
     variance_against_constant(right, result)
-    return figure
+    right.set_title("A baseline can also be too large", fontsize="medium")
+    return parts.with_legend(right)
 
 
-def clouds(axes: Axes, result: Audit) -> None:
+def keeps_the_scale(result: Audit, name: str) -> bool:
+    scale = result.methods[name]["scale"]
+    return scale["low"] is None or scale["high"] is None or scale["low"] <= 1 <= scale["high"]
+
+
+def running_means(axes: Axes, result: Audit) -> None:
+    """Without a baseline, and with the first whose gradient has the same scale."""
+    seed = result.seeds[0]
+    others = [
+        name for name in result.methods if name != REFERENCE and keeps_the_scale(result, name)
+    ]
+    shown = others[0] if others else FITTED_VALUE
     palette = colours_of(result)
-    for (name, cloud), sign in zip(result.seeds[0].clouds.items(), "+x", strict=True):
-        label = "no baseline" if name == REFERENCE else parts.as_text(f"with {name}")
-        x, y = np.pad(cloud, [(0, 0), (0, 2 - cloud.shape[1])]).T  # a policy may have one weight
-        colour = palette.get(name, LIMIT_COLOUR)
-        axes.scatter(x, y, s=10, alpha=0.5, linewidth=0, color=colour, label=label)
-        axes.plot(x.mean(), y.mean(), sign, color="k", ms=13, mew=1.5, zorder=4, label="their mean")
-    axes.set_title("Each dot is one episode's gradient")
-    axes.set_xlabel("First principal component")
-    axes.set_ylabel("Second principal component")
-    axes.legend(fontsize="small", markerscale=1.2, ncols=2)
+    episodes = np.cumsum(seed.batch_sizes)
+    batches = np.arange(1, len(episodes) + 1)
+    kept = np.unique(np.geomspace(1, len(episodes), parts.MOST_POINTS).round().astype(int)) - 1
+
+    last_bands = []
+    for name, label in ((NO_BASELINE, NO_BASELINE), (shown, f"with {shown}")):
+        along = seed.along_the_gradient[name]
+        means = along.cumsum() / batches
+        margins = 2 * along.std(ddof=1) / np.sqrt(batches)
+        colour = palette[REFERENCE] if name == NO_BASELINE else palette.get(name, LIMIT_COLOUR)
+        low = (means - margins)[kept]
+        high = (means + margins)[kept]
+        axes.fill_between(episodes[kept], low, high, color=colour, alpha=0.2, linewidth=0)
+        curve = parts.Curve(episodes[kept], means[kept])
+        parts.name(parts.line(axes, curve, colour, linewidth=2), label)
+        last_bands += [low[-1], high[-1]]
+    parts.name(axes.axhline(0, color="black", linewidth=1), "no gradient at all")
+
+    # The first estimates are wild. Show a range in which the last ones can be told from zero.
+    lowest = min(*last_bands, 0)
+    highest = max(*last_bands, 0)
+    span = highest - lowest or 1
+    axes.set_ylim(lowest - 0.6 * span, highest + 1.4 * span)
+    first = min(8, episodes[-1] / 14)
+    parts.log_scale(axes, [[first * 1.5, episodes[-1] / 1.5]], "", which="x")
+    axes.set_xlabel("Episodes averaged")
+    axes.set_ylabel("Mean gradient")
 
 
 def variance_against_constant(axes: Axes, result: Audit) -> None:
@@ -89,27 +141,28 @@ def variance_against_constant(axes: Axes, result: Audit) -> None:
     parabola = seed.parabola
     best = lowest_point(parabola)
     constants = np.linspace(-0.25, 2.4, 200) * (best or 1)
-    axes.plot(constants, parabola(constants), color="black", label="a constant b")
-    axes.plot(0, parabola(0), "o", ms=9, color=palette[REFERENCE], label="no baseline")
-    axes.plot(best, parabola(best), "o", ms=9, color="black", label=f"best constant, {best:.3g}")
+    curve = parts.Curve(constants, parabola(constants))
+    parts.name(parts.line(axes, curve, "black"), "a constant b")
+    (at_zero,) = axes.plot(0, parabola(0), "o", markersize=9, color=palette[REFERENCE])
+    parts.name(at_zero, NO_BASELINE)
+    (at_best,) = axes.plot(best, parabola(best), "o", markersize=9, color="black")
+    parts.name(at_best, f"best constant, {best:.3g}")
 
     for name, finding in seed.methods.items():
         if name == REFERENCE:
             continue
         label = name
         variance = finding.variance
-        scale = result.methods[name]["scale"]
-        its_scale = scale["per_seed"][0]
-        if its_scale and not (scale["low"] or 0) <= 1 <= (scale["high"] or 0):
+        its_scale = result.methods[name]["scale"]["per_seed"][0]
+        if its_scale and not keeps_the_scale(result, name):
             label += " ÷ its scale²"  # shrinking the gradient is no gain
             variance /= its_scale**2
         if result.methods[name]["verdict"] == "biased":
             label += " (biased)"
-        axes.axhline(variance, color=palette[name], label=parts.as_text(label))
-    axes.axhline(seed.limits["fitted_value"].variance, **parts.GUIDE, label="fitted value")
+        parts.name(axes.axhline(variance, color=palette[name]), label)
+    parts.name(axes.axhline(seed.limits["fitted_value"].variance, **parts.GUIDE), FITTED_VALUE)
 
-    axes.set_title("A baseline can also be too large")
     axes.set_xlabel("Constant baseline b")
-    axes.set_ylabel("Variance of one episode's gradient")
+    axes.set_ylabel("Gradient variance")
     axes.set_ylim(bottom=0)
-    axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    axes.yaxis.set_major_formatter(parts.short_number)

@@ -17,7 +17,7 @@ BETTER = "#009E73"
 WORSE = "#D55E00"
 
 
-def scene(runs: Runs) -> Figure | None:
+def scene(runs: Runs, *, ax: Axes | None = None) -> Figure | None:
     """It shows the first seed of the first method with a map, or else with any baseline."""
     results = Results.of(runs)
     label = most_telling(results)
@@ -25,33 +25,41 @@ def scene(runs: Runs) -> Figure | None:
         return None
     run = results.runs[label][0]
     shown = with_true_values(run)
+    colour = parts.colours_of(results)[label]
+    if ax:
+        return_and_baseline(ax, shown, colour)
+        parts.count_axis(ax, "Step")
+        return parts.figure_of(ax)
+
     maps = {}
     if "map_values" in shown:
         maps["Learned"] = shown["map_values"]
     if "map_truth" in shown:
         maps["True"] = shown["map_truth"]
-
-    caption = f"{label}, seed {run.seed}, episode {shown['episode']}."
+    episode = "a fresh episode" if "states" in shown else f"episode {shown['episode']}"
+    caption = f"{label}, seed {run.seed}, {episode}."
     if "after" in shown:
         caption += f" Policy and baseline as they were after episode {shown['after']}."
     if maps:
-        caption += " Maps: means over the states of the last 20."
+        caption += " Maps: means over the states of the last 20 episodes."
     if "truth" in shown:
         caption += " True values come from rollouts of that policy."
+    if shown.get("marks"):
+        caption += " At a marked step, rollouts confirm that the other action was worse, or better."
     title = f"{results.task_name}: what the baseline expects, and what happens"
-    figure = parts.page(title, caption, width=1.3 + 0.45 * len(maps), height=1.15)
+    figure = parts.page(title, caption, width=1.3 + 0.45 * len(maps), height=1.2)
 
     rows = ["angle", "returns", "advantage"] if "angle" in shown else ["returns", "advantage"]
     mosaic: Any = [[*maps, row] for row in rows]
-    panels = figure.subplot_mosaic(mosaic, width_ratios=[1] * len(maps) + [1.5])
+    panels = figure.subplot_mosaic(mosaic, width_ratios=[1] * len(maps) + [1.6])
     if maps:
         value_maps([panels[name] for name in maps], maps, shown)
-    colour = parts.colours_of(results)[label]
     if "angle" in shown:
         pole_angle(panels["angle"], shown)
     return_and_baseline(panels["returns"], shown, colour)
-    advantage(panels["advantage"], shown, colour)
-    mark_steps([panels[row] for row in rows], shown)
+    advantage(panels["advantage"], shown)
+    for name, step in shown.get("marks", {}).items():
+        mark_step([panels[row] for row in rows], shown, step, name)
     for row in rows[:-1]:
         panels[row].sharex(panels["advantage"])
         panels[row].tick_params(labelbottom=False)
@@ -88,7 +96,7 @@ def value_maps(panels: list[Axes], maps: dict[str, Tensor], shown: Scene) -> Non
 def pole_angle(axes: Axes, shown: Scene) -> None:
     parts.line(axes, by_step(shown["angle"].rad2deg()), "0.4")
     axes.axhline(0, **GUIDE)
-    axes.set_ylabel("Pole angle (°)")
+    axes.set_ylabel("Angle (°)")
 
 
 def return_and_baseline(axes: Axes, shown: Scene, colour: str) -> None:
@@ -97,40 +105,37 @@ def return_and_baseline(axes: Axes, shown: Scene, colour: str) -> None:
     if "truth" in shown:
         truth = Curve(shown["true_steps"].numpy(), shown["truth"].numpy())
         parts.line(axes, truth, "black", linestyle=":", label="true value")
-    axes.set_ylabel("Discounted\nreturn")
-    axes.legend(fontsize="small")
+    axes.set_ylabel("Return")
+    parts.legend_above(axes, *axes.get_legend_handles_labels())
 
 
-def advantage(axes: Axes, shown: Scene, colour: str) -> None:
-    parts.line(axes, by_step(shown["advantages"]), colour)
+def advantage(axes: Axes, shown: Scene) -> None:
+    steps, advantages = curve = by_step(shown["advantages"])
+    parts.line(axes, curve, "0.2", linewidth=1)
+    shade: parts.Style = {"alpha": 0.3, "linewidth": 0}
+    axes.fill_between(steps, advantages.clip(min=0), color=BETTER, label="made likelier", **shade)
+    axes.fill_between(steps, advantages.clip(max=0), color=WORSE, label="made less likely", **shade)
     axes.axhline(0, **GUIDE)
     axes.set_ylabel("Advantage")
-    axes.margins(y=0.3)
+    axes.margins(y=0.35)
     parts.count_axis(axes, "Step")
+    parts.legend_above(axes, *axes.get_legend_handles_labels())
 
 
-def mark_steps(panels: list[Axes], shown: Scene) -> None:
-    advantages = shown["advantages"].numpy()
-    if advantages.max() > 0:
-        mark_step(panels, advantages, int(advantages.argmax()), "reinforced", BETTER)
-    if advantages.min() < 0:
-        mark_step(panels, advantages, int(advantages.argmin()), "discouraged", WORSE)
-
-
-def mark_step(
-    panels: list[Axes], advantages: np.ndarray, step: int, text: str, colour: str
-) -> None:
+def mark_step(panels: list[Axes], shown: Scene, step: int, name: str) -> None:
     """A line through all the panels, and a label in the last, which shows the advantage."""
+    value = float(shown["advantages"][step])
+    colour = BETTER if value > 0 else WORSE
     for axes in panels:
         axes.axvline(step, color=colour, linewidth=1, alpha=0.7)
-    value = advantages[step]
-    is_late = step > len(advantages) / 2
+    is_late = step > len(shown["advantages"]) / 2
     panels[-1].plot(step, value, "o", color=colour)
     panels[-1].annotate(
-        f"{value:+.3g}: {text}",
-        xy=(step, value),
-        xytext=(-6 if is_late else 6, 7 if value > 0 else -7),
-        textcoords="offset points",
+        f"a {name}: {value:+.3g}",
+        xy=(step, 1 if value > 0 else 0),
+        xycoords=("data", "axes fraction"),
+        xytext=(-0.4 if is_late else 0.4, -0.9 if value > 0 else 0.9),
+        textcoords="offset fontsize",
         ha="right" if is_late else "left",
         va="center",
         color=colour,

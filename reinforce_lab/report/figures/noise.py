@@ -1,88 +1,220 @@
-"""The variance of the gradient in the course of training."""
+"""The variance of the gradient, in the course of training and against the policy's skill."""
+
+from typing import Literal, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from reinforce_lab.measure.run import Run
-from reinforce_lab.measure.statistics import ROUNDING, improving
+from reinforce_lab.measure.statistics import ROUNDING, end_of_learning, is_flat
 from reinforce_lab.report.figures import parts
 from reinforce_lab.report.figures.parts import GUIDE, Curve
 from reinforce_lab.report.results import Results, Runs
 
+SKILL_BINS = 14
+FEWEST_UPDATES = 8  # in a window whose variance is worth placing at a skill
+FADED = 0.2
+WITHOUT = "same episodes,\nno baseline"
+NOTHING = "There is no variance to show."
 
-def variance(runs: Runs) -> Figure:
-    """The variance during training, and that of the same episodes without their baseline."""
+
+class Series(NamedTuple):
+    """One line of the figure: a method's own variance, or that of its episodes without it."""
+
+    label: str
+    runs: list[Run]
+    curve_name: str
+    colour: str
+
+    @property
+    def is_own(self) -> bool:
+        return self.curve_name == "grad_variance"
+
+    @property
+    def style(self) -> parts.Style:
+        return {"linewidth": 2.2} if self.is_own else {"linewidth": 1.4, "linestyle": "--"}
+
+
+def variance(
+    runs: Runs, *, x: Literal["episodes", "return"] | None = None, ax: Axes | None = None
+) -> Figure:
+    """The variance against episodes and against the recent return. `x` or `ax` gives one panel."""
     results = Results.of(runs)
-    caption = f"Over the last {results.setting('window')} updates"
-    if results.several_seeds:
-        caption += "; means over seeds"
-    caption += ". Shaded: while the policy improves. A line breaks off where no variance is left."
-    title = parts.titled(results, "variance of the policy gradient")
+    panels = {"episodes": variance_by_episode, "return": variance_by_skill}
+    title = parts.titled(results, "how noisy is the policy gradient?")
+    caption = f"The variance over the last {results.setting('window')} updates"
+    caption += ", as the median over seeds." if results.several_seeds else "."
+    if x or ax:
+        axes = ax or parts.page(title, caption + caveat(results), width=1.3).subplots()
+        parts.chosen(panels, x)(axes, results)
+        return parts.with_legend(axes, inside=ax is not None)
+
+    caption += " Faded: after the policy has stopped improving, which the right panel leaves out."
+    caption += " A line breaks off where no variance is left."
     figure = parts.page(title, caption + caveat(results))
-    left, right = figure.subplots(1, 2, sharex=True)
+    left, right = figure.subplots(1, 2)
+    variance_by_episode(left, results)
+    left.set_title("In the course of training", fontsize="medium")
+    variance_by_skill(right, results)
+    right.set_title("Between equally good policies", fontsize="medium")
+    return parts.with_legend(left)
 
-    levels = []
-    ratios = []
+
+def series_of(results: Results) -> list[Series]:
+    found = []
     for label, colour in parts.colours_of(results).items():
-        group = [run for run in results.runs[label] if len(run.curves["grad_variance"])]
-        if not group:
-            continue
-        own = mean_variance(group, "grad_variance")
-        parts.name(parts.line(left, own, colour, linewidth=2), label)
-        levels.append(own.y)
-        if all(len(run.curves["grad_variance_without"]) for run in group):
-            without = mean_variance(group, "grad_variance_without")
-            dashed = parts.line(left, without, colour, linestyle="--")
-            parts.name(dashed, f"its episodes,\nwithout {label}")
-            levels.append(without.y)
-            ratios.append(own.y / without.y)
-            parts.line(right, Curve(own.x, ratios[-1]), colour, linewidth=2)
-            spans = [improving(run.curves["return"]) for run in group]
-            start, end = np.median([(span.start, span.stop) for span in spans], axis=0)
-            right.axvspan(start, end, color=colour, alpha=0.12, linewidth=0)
-
-    parts.log_scale(left, levels, "There is no variance to show.")
-    parts.log_scale(right, [*ratios, 1] if ratios else [], "There is no ratio to show.")
-    right.axhline(1, color="0.5", linewidth=1)
-    left.set_ylabel("Variance (trace of the covariance)")
-    right.set_ylabel("With the baseline ÷ without (solid ÷ dashed)")
-    for axes in figure.axes:
-        parts.count_axis(axes, "Episode")
-    parts.legend(figure, left)
-    return figure
+        for name in ("grad_variance", "grad_variance_without"):
+            runs = [run for run in results.runs[label] if len(run.curves[name])]
+            if runs:
+                found.append(Series(label, runs, name, colour))
+    return found
 
 
-def mean_variance(runs: list[Run], name: str) -> Curve:
-    """Over seeds. It is NaN where only rounding is left."""
-    episodes, mean = parts.mean_curve([parts.recorded_curve(name, run) for run in runs])
-    return Curve(episodes, np.where(mean > ROUNDING * mean.max(), mean, np.nan))
+def name_lines(axes: Axes, series: list[Series], lines: list[Line2D]) -> None:
+    """All the dashed lines share one entry in the legend, which comes last."""
+    for each, line in zip(series, lines, strict=True):
+        if each.is_own:
+            parts.name(line, each.label)
+    dashed = [line for each, line in zip(series, lines, strict=True) if not each.is_own]
+    if len(dashed) == 1:
+        parts.name(dashed[0], WITHOUT, last=True)
+    elif dashed:
+        (stand_in,) = axes.plot([], [], color="0.3", linewidth=1.4, linestyle="--")
+        parts.name(stand_in, WITHOUT, last=True)
+
+
+def learning_ends_at(run: Run) -> int:
+    """The episode. It looks through the same window as the variance does."""
+    episodes_an_update = len(run.curves["return"]) / len(run.curves["update_episode"])
+    return end_of_learning(run.curves["return"], round(run.settings["window"] * episodes_an_update))
+
+
+def without_rounding(variances: np.ndarray) -> np.ndarray:
+    return np.where(variances > ROUNDING * variances.max(), variances, np.nan)
+
+
+def variance_by_episode(axes: Axes, results: Results) -> None:
+    series = series_of(results)
+    lines = []
+    while_learning = []
+    last_end = 2.0
+    for each in series:
+        curves = [parts.recorded_curve(each.curve_name, run) for run in each.runs]
+        episodes, median = parts.across_curves(curves, np.median)
+        median = without_rounding(median)
+        end = max(np.median([learning_ends_at(run) for run in each.runs]), episodes[0])
+        count = int((episodes <= end).sum())
+        learning = Curve(episodes[:count], median[:count])
+        lines.append(parts.line(axes, learning, each.colour, **each.style))
+        if count < len(episodes):
+            after = Curve(episodes[count - 1 :], median[count - 1 :])
+            parts.line(axes, after, each.colour, alpha=FADED, **each.style)
+        while_learning.append(learning.y)
+        last_end = max(last_end, end)
+    name_lines(axes, series, lines)
+
+    # Both axes are set by the time of learning. Afterwards there may be no gradient left at all.
+    parts.log_scale(axes, while_learning, NOTHING)
+    axes.set_xlim(0, 1.02 * min(1.5 * last_end, max(*results.lengths, 2)))
+    axes.set_ylabel("Gradient variance")
+    parts.count_axis(axes, "Episode")
+
+
+def against_skill(run: Run, curve_name: str) -> Curve:
+    """Each window's variance against the mean return of its episodes, while the run learns."""
+    variances = without_rounding(run.curves[curve_name])
+    ends = run.episodes_of(curve_name)
+    updates = np.arange(len(ends)) + 2  # that have been made by each of those episodes
+    first_updates = (updates - run.settings["window"]).clip(min=0)
+    starts = np.append(0, run.curves["update_episode"])[first_updates]
+    sums = np.append(0, run.curves["return"].cumsum())
+    skills = (sums[ends] - sums[starts]) / (ends - starts)
+
+    has_enough_updates = updates >= min(FEWEST_UPDATES, updates[-1])
+    kept = has_enough_updates & (ends <= learning_ends_at(run)) & np.isfinite(variances)
+    return Curve(skills[kept], variances[kept])
+
+
+def binned(curves: list[Curve], edges: np.ndarray) -> Curve:
+    """In each bin, the median of the seeds' medians. A lone seed of several is left out."""
+    points = []
+    for number in range(len(edges) + 1):
+        medians = []
+        for curve in curves:
+            inside = np.digitize(curve.x, edges) == number
+            if inside.any():
+                medians.append([np.median(curve.x[inside]), np.median(curve.y[inside])])
+        if len(medians) >= min(2, (len(curves) + 1) // 2):
+            points.append(np.median(medians, axis=0))
+    return Curve(*np.reshape(points, (-1, 2)).T)
+
+
+def variance_by_skill(axes: Axes, results: Results) -> None:
+    axes.set_ylabel("Gradient variance")
+    axes.set_xlabel("Recent return of the policy")
+    if all(is_flat(run.curves["return"]) for run in results.all_runs):
+        message = "The return never changed,\nso there was nothing to learn from."
+        axes.text(0.5, 0.5, message, ha="center", transform=axes.transAxes)
+        axes.set(xticks=[], yticks=[])
+        return
+
+    series = series_of(results)
+    by_seed = [[against_skill(run, each.curve_name) for run in each.runs] for each in series]
+    skills = np.concatenate([np.empty(0), *(curve.x for curves in by_seed for curve in curves)])
+    inner_edges = np.histogram_bin_edges(skills, SKILL_BINS)[1:-1]
+    curves = [binned(its_curves, inner_edges) for its_curves in by_seed]
+    lines = []
+    for each, curve in zip(series, curves, strict=True):
+        lines.append(parts.line(axes, curve, each.colour, **each.style))
+    name_lines(axes, series, lines)
+    parts.log_scale(axes, [curve.y for curve in curves], NOTHING)
+    axes.locator_params(axis="x", nbins=5)
+
+    dashed = [place for place, each in enumerate(series) if not each.is_own]
+    if len(dashed) == 1 and not series[dashed[0]].runs[0].rescales:
+        mark_gap(axes, own=curves[dashed[0] - 1], without=curves[dashed[0]])
+
+
+def mark_gap(axes: Axes, own: Curve, without: Curve) -> None:
+    """An arrow between the two lines, at three quarters of the way to the best policy."""
+    if len(own.x) == 0 or len(without.x) == 0:
+        return
+    place = 3 * (len(own.x) - 1) // 4
+    skill = own.x[place]
+    low = own.y[place]
+    high = np.exp(np.interp(skill, without.x, np.log(without.y)))
+    if high > 2 * low:
+        axes.annotate(
+            "", (skill, low), (skill, high), arrowprops={"arrowstyle": "->", "color": "0.2"}
+        )
+        text = f"{float(f'{high / low:.2g}'):,g}× less "
+        axes.text(skill, np.sqrt(low * high), text, ha="right", va="center", fontsize="small")
 
 
 def caveat(results: Results) -> str:
-    rescaling = [label for label, summary in results.summary.items() if summary["rescales"]]
+    rescaling = [label for label, runs in results.runs.items() if any(run.rescales for run in runs)]
     if not rescaling:
         return ""
     return f" Not comparable, as they rescale the gradient: {', '.join(rescaling)}."
 
 
-def probe(runs: Runs) -> Figure | None:
+def probe(runs: Runs, *, ax: Axes | None = None) -> Figure | None:
     """Each seed's variance ratio in the course of training."""
     results = Results.of(runs)
     if not any(run.probes for run in results.all_runs):
         return None
-    caption = (
-        f"The last {results.setting('window')} updates, with the baseline and without it. "
-        "Thin: seeds. Thick: their mean."
-    )
-    title = parts.titled(results, "what the baseline does to the variance")
-    figure = parts.page(title, caption + caveat(results), width=1.4)
-    axes = figure.subplots()
+    caption = f"The last {results.setting('window')} updates, with the baseline and without it."
+    if results.several_seeds:
+        caption += " Thin: seeds. Thick: their mean."
+    title = parts.titled(results, "the share of the variance that a baseline leaves")
+    axes = ax or parts.page(title, caption + caveat(results), width=1.4).subplots()
     parts.over_seeds(axes, results, probed_curve)
     parts.name(axes.axhline(1, **GUIDE), "no effect")
-    axes.set_ylabel("Variance with the baseline ÷ without")
+    axes.set_ylabel("Variance ratio")
     axes.set_ylim(bottom=0)
-    parts.legend(figure, axes)
-    return figure
+    return parts.with_legend(axes, inside=ax is not None)
 
 
 def probed_curve(run: Run) -> Curve:

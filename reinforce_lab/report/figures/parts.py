@@ -3,8 +3,9 @@
 import io
 import math
 import textwrap
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from matplotlib import rcParams
@@ -15,16 +16,20 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
+from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.statistics import SeedStatistics, moving_average
 from reinforce_lab.report.colours import colours
 from reinforce_lab.report.results import Results
 
+Panel = TypeVar("Panel")
 Style = dict[str, Any]  # matplotlib's keyword arguments
 GUIDE: Style = {"color": "0.5", "linewidth": 1, "linestyle": "--"}
 MOST_POINTS = 1000  # of a line; more would not show
 MOST_METHODS_WITH_SEEDS = 4  # with more, their seeds' thin lines turn to mud
-IN_LEGEND = "legend"
+LEAST_INCHES_A_POINT = (0.52, 0.39)  # of the font's size, for one panel's width and height
+LEGEND_ENTRIES: "WeakKeyDictionary[Artist, LegendEntry]" = WeakKeyDictionary()
+DOTTED = "Dotted: some seeds have ended, and count with their last value."
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -47,9 +52,10 @@ def as_text(text: str) -> str:
 
 
 def page(title: str, caption: str, width: float = 2, height: float = 1) -> Page:
-    """The size is in units of the style's own."""
-    usual_width, usual_height = rcParams["figure.figsize"]
-    figure = Page(figsize=(width * usual_width, height * usual_height), layout="constrained")
+    """The size is in units of the style's own, or more where the style's letters need it."""
+    least = np.multiply(LEAST_INCHES_A_POINT, rcParams["font.size"])
+    unit_width, unit_height = np.maximum(rcParams["figure.figsize"], least)
+    figure = Page(figsize=(width * unit_width, height * unit_height), layout="constrained")
     small_letters_a_line = int(155 * figure.get_figwidth() / rcParams["font.size"])
     large_letters_a_line = int(0.7 * small_letters_a_line)
     figure.suptitle(textwrap.fill(as_text(title), large_letters_a_line), fontsize="large")
@@ -66,22 +72,66 @@ def colours_of(results: Results) -> dict[str, str]:
     return colours({label: runs[0].method for label, runs in results.runs.items()})
 
 
-def name(artist: Artist, text: str) -> None:
+def chosen(panels: Mapping[str, Panel], x: str | None) -> Panel:
+    """The panel that `x` names, or else the first."""
+    if x is not None and x not in panels:
+        raise BadInput(f"x must be {' or '.join(map(repr, panels))}, not {x!r}")
+    return panels[x or next(iter(panels))]
+
+
+def figure_of(axes: Axes) -> Figure:
+    figure = axes.figure.figure  # the axes may lie in a subfigure
+    assert isinstance(figure, Figure)
+    return figure
+
+
+class LegendEntry(NamedTuple):
+    text: str
+    comes_last: bool
+
+
+def name(artist: Artist, text: str, last: bool = False) -> None:
     """Put a mark in the legend. matplotlib's own way would drop a name that starts with `_`."""
     artist.set_label(text)
-    artist.__dict__[IN_LEGEND] = as_text(text)
+    LEGEND_ENTRIES[artist] = LegendEntry(as_text(text), last)
 
 
-def legend(figure: Figure, axes: Axes) -> None:
-    named = [artist for artist in axes.get_children() if IN_LEGEND in vars(artist)]
-    texts = [vars(artist)[IN_LEGEND] for artist in named]
-    figure.legend(named, texts, loc="outside right center", frameon=False)
+def legend_size() -> str:
+    """Inside a panel. On a slide, letters are so large that a legend would cover the lines."""
+    return "small" if rcParams["font.size"] < 14 else "x-small"
+
+
+def with_legend(axes: Axes, inside: bool = False) -> Figure:
+    """Name the marks of these axes: beside the page, or inside a panel that the caller gave."""
+    named = [artist for artist in axes.get_children() if artist in LEGEND_ENTRIES]
+    named.sort(key=lambda artist: LEGEND_ENTRIES[artist].comes_last)
+    texts = [LEGEND_ENTRIES[artist].text for artist in named]
+    if inside:
+        axes.legend(named, texts, fontsize=legend_size(), labelspacing=0.25, framealpha=0.7)
+    else:
+        figure_of(axes).legend(named, texts, loc="outside right center", frameon=False)
+    return figure_of(axes)
+
+
+def legend_above(axes: Axes, marks: Sequence[Artist], texts: Sequence[str]) -> None:
+    """In one row above a flat panel, where it covers nothing."""
+    compact: Style = {"borderaxespad": 0, "borderpad": 0, "handlelength": 1.2, "columnspacing": 1}
+    axes.legend(
+        marks,
+        texts,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=len(marks),
+        fontsize=legend_size(),
+        frameon=False,
+        **compact,
+    )
 
 
 def count_axis(axes: Axes, label: str) -> None:
     """An x axis that counts episodes or steps."""
     axes.set_xlabel(label)
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 2.5, 5, 10]))
     _, largest = axes.get_xlim()
     if largest >= 1e4:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -122,25 +172,34 @@ def line(axes: Axes, curve: Curve, colour: str, **style: Any) -> Line2D:
     return drawn
 
 
-def mean_curve(curves: Sequence[Curve]) -> Curve:
-    """Over seeds, for as long as every one of them lasts."""
+def across_curves(curves: Sequence[Curve], statistic: Callable = np.mean) -> Curve:
+    """Over seeds. A seed that has ended counts with its last value from then on."""
     start = max(curve.x[0] for curve in curves)
-    end = min(curve.x[-1] for curve in curves)
-    grid = np.unique(np.append(curves[0].x.clip(start, end), end))
-    return Curve(grid, np.mean([np.interp(grid, curve.x, curve.y) for curve in curves], axis=0))
+    longest = max(curves, key=lambda curve: curve.x[-1])
+    ends = [curve.x[-1] for curve in curves]
+    grid = np.unique(np.append(longest.x, ends).clip(min=start))
+    return Curve(grid, statistic([np.interp(grid, curve.x, curve.y) for curve in curves], axis=0))
+
+
+def seeds_and_mean(axes: Axes, curves: list[Curve], colour: str, lines_in_panel: int) -> Line2D:
+    """Thin lines for the seeds, and a thick one for their mean, dotted once one has ended."""
+    if len(curves) > 1 and lines_in_panel <= MOST_METHODS_WITH_SEEDS:
+        alpha = float(np.clip(1.1 / math.sqrt(len(curves) * lines_in_panel), 0.05, 0.4))
+        for curve in curves:
+            line(axes, curve, colour, linewidth=0.7, alpha=alpha)
+    x, y = across_curves(curves)
+    count = max(int((x <= min(curve.x[-1] for curve in curves)).sum()), 1)
+    thick = line(axes, Curve(x[:count], y[:count]), colour, linewidth=2.2, zorder=3)
+    if count < len(x):
+        line(axes, Curve(x[count - 1 :], y[count - 1 :]), colour, linewidth=2.2, linestyle=":")
+    return thick
 
 
 def over_seeds(axes: Axes, results: Results, curve_of: Callable[[Run], Curve]) -> None:
-    """A thick line for each method's mean, and thin ones for its seeds."""
-    methods = len(results.runs)
     for label, colour in colours_of(results).items():
         curves = [curve for curve in map(curve_of, results.runs[label]) if len(curve.x)]
-        if len(curves) > 1 and methods <= MOST_METHODS_WITH_SEEDS:
-            alpha = float(np.clip(1.1 / math.sqrt(len(curves) * methods), 0.05, 0.5))
-            for curve in curves:
-                line(axes, curve, colour, linewidth=0.7, alpha=alpha)
         if curves:
-            name(line(axes, mean_curve(curves), colour, linewidth=2.2, zorder=3), label)
+            name(seeds_and_mean(axes, curves, colour, len(results.runs)), label)
     count_axis(axes, "Episode")
 
 

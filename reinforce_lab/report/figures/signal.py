@@ -13,41 +13,67 @@ from reinforce_lab.report.results import Results, Runs
 BINS = 80
 
 
-def advantages(runs: Runs) -> Figure | None:
+def advantages(runs: Runs, *, ax: Axes | None = None) -> Figure | None:
     """The returns beside the advantages, while the policy improves. Each method gets a row."""
     results = Results.of(runs)
     labels = [label for label, group in results.runs.items() if len(group[0].probe_sample)]
     if not labels:
         return None
+    colours = parts.colours_of(results)
+    if ax:
+        histograms(ax, results.runs[labels[0]], colours[labels[0]])
+        ax.set_xlabel("Weight of a step")
+        ax.set_ylabel("% of steps")
+        return parts.figure_of(ax)
+
     caption = (
-        "Left and middle: the same steps, sampled while the policy improves. Right: mean ± sd over "
-        "the steps of each episode, up to the end of that time."
+        "Left: the same steps, sampled while the policy improves. Middle: mean ± sd over the steps "
+        "of each episode, up to the end of that time. Right: the mean of (G − b)² in each batch, "
+        "before the baseline learns from it."
     )
     if results.several_seeds:
         caption += " Seeds are pooled."
-    title = parts.titled(results, "does the learning signal centre on zero?")
-    figure = parts.page(title, caption, height=0.35 + 0.42 * len(labels))
-    grid = figure.subplots(len(labels), 3, squeeze=False)
-
-    colours = parts.colours_of(results)
+    title = parts.titled(results, "a baseline centres the learning signal on zero, if it keeps up")
+    figure = parts.page(title, caption, height=0.4 + 0.48 * len(labels))
+    grid = figure.subplots(len(labels), 3, squeeze=False, width_ratios=[1.4, 1, 1])
     for label, (left, middle, right) in zip(labels, grid, strict=True):
-        sample = np.concatenate([run.probe_sample.double().numpy() for run in results.runs[label]])
-        returns, its_advantages = sample.T
-        bins = np.histogram_bin_edges(sample, BINS)
-        histogram(left, returns, bins, "0.55")
-        histogram(middle, its_advantages, bins, colours[label])
-        advantage_over_training(right, results.runs[label], colours[label])
+        histograms(left, results.runs[label], colours[label])
         left.set_ylabel(parts.as_text(f"{label}\n% of steps"))
-    for axes, name in zip(grid[-1], ("Return G", "Advantage", "Episode"), strict=True):
+        advantage_over_training(middle, results.runs[label], colours[label])
+        critics_error(right, results.runs[label], colours[label])
+    for axes, name in zip(grid[-1], ("Weight of a step", "Episode", "Episode"), strict=True):
         axes.set_xlabel(name)
     return figure
 
 
-def histogram(axes: Axes, values: np.ndarray, bins: np.ndarray, colour: str) -> None:
-    counts, _ = np.histogram(values, bins)
-    axes.stairs(100 * counts / len(values), bins, fill=True, color=colour)
+def histograms(axes: Axes, runs: list[Run], colour: str) -> None:
+    sample = np.concatenate([run.probe_sample.double().numpy() for run in runs])
+    returns, advantages = sample.T
+    bins = np.histogram_bin_edges(sample, BINS)
+    for name, values, its_colour in (
+        ("return G", returns, "0.5"),
+        ("advantage", advantages, colour),
+    ):
+        counts, _ = np.histogram(values, bins)
+        label = f"{name}\n{values.mean():.3g} ± {values.std():.3g}"
+        axes.stairs(
+            100 * counts / len(values), bins, fill=True, color=its_colour, alpha=0.6, label=label
+        )
     axes.axvline(0, **GUIDE)
-    axes.set_title(f"mean {values.mean():.3g}, sd {values.std():.3g}", fontsize="medium")
+    parts.legend_above(axes, *axes.get_legend_handles_labels())
+
+
+def critics_error(axes: Axes, runs: list[Run], colour: str) -> None:
+    curves = [parts.recorded_curve("value_loss", run) for run in runs]
+    if all(len(curve.x) for curve in curves):
+        episodes, errors = parts.across_curves(curves)
+        shown = episodes <= max(episodes_shown(runs), episodes[0])
+        parts.line(axes, Curve(episodes[shown], errors[shown]), colour, linewidth=0.8)
+        axes.set_ylim(bottom=0)
+    else:
+        axes.text(0.5, 0.5, "None was recorded.", ha="center", transform=axes.transAxes)
+    axes.set_title("the critic's squared error", fontsize="medium")
+    parts.count_axis(axes, "")
 
 
 def episodes_shown(runs: list[Run]) -> int:
@@ -75,5 +101,5 @@ def advantage_over_training(axes: Axes, runs: list[Run], colour: str) -> None:
     axes.fill_between(episodes, mean - sd, mean + sd, color=colour, alpha=0.2, linewidth=0)
     parts.line(axes, Curve(episodes, mean), colour, linewidth=0.8)
     axes.axhline(0, **GUIDE)
-    axes.set_title("advantage during training", fontsize="medium")
+    axes.set_title("the advantage", fontsize="medium")
     parts.count_axis(axes, "")

@@ -3,7 +3,9 @@
 import math
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from reinforce_lab.report.figures import parts
@@ -23,10 +25,14 @@ def fullest_of(experiments: Sweep) -> Results:
     return max(experiments.values(), key=lambda results: len(results.runs))
 
 
-def sweep(name: str, experiments: Sweep) -> Figure:
+def sweep(name: str, experiments: Sweep, *, ax: Axes | None = None) -> Figure:
     """The final return, the drawdown and the variance at each value."""
     experiments = in_order(experiments)
     fullest = fullest_of(experiments)
+    if ax:
+        against_values(ax, name, experiments, "final_return")
+        ax.set_ylabel(fullest.final_label.capitalize())
+        return parts.with_legend(ax, inside=True)
     caption = "Small dots: seeds. Large: their mean. Bars: its 95% interval. A gap: it diverged."
     figure = parts.page(parts.titled(fullest, f"the effect of {flag(name)}"), caption)
     returns, drawdowns, variances = figure.subplots(1, 3, width_ratios=[2, 1, 1])
@@ -38,8 +44,7 @@ def sweep(name: str, experiments: Sweep) -> Figure:
     seeds = against_values(variances, name, experiments, "grad_variance")
     variances.set_ylabel("Gradient variance, run average")
     parts.log_scale(variances, [np.array(seeds, float)], "No variance to show.")
-    parts.legend(figure, returns)
-    return figure
+    return parts.with_legend(returns)
 
 
 def against_values(
@@ -66,14 +71,22 @@ def against_values(
 
 
 def sweep_curves(name: str, experiments: Sweep) -> Figure:
-    """The learning curves, with a panel for each value."""
+    """The learning curves. One method has one panel, and several have a panel for each value."""
     experiments = in_order(experiments)
     fullest = fullest_of(experiments)
+    title = parts.titled(fullest, f"return during training, by {flag(name)}")
+    caption = "Moving averages. Thick: the mean over seeds. Thin: the seeds."
+    if any(len(results.lengths) > 1 for results in experiments.values()):
+        caption += f" {parts.DOTTED}"
+    methods = {method for results in experiments.values() for method in results.runs}
+    if len(methods) == 1:
+        axes = parts.page(f"{methods.pop()} on {title}", caption, width=1.4).subplots()
+        one_line_for_each_value(axes, name, experiments)
+        return parts.with_legend(axes)
+
     count = len(experiments)
     columns = 3 if count in (5, 6) else min(count, 4)
     rows = math.ceil(count / columns)
-    title = parts.titled(fullest, f"return during training, by {flag(name)}")
-    caption = "Moving averages. Thick: the mean over seeds. Thin: the seeds."
     figure = parts.page(title, caption, height=0.3 + 0.7 * rows)
     for place, (value, results) in enumerate(experiments.items()):
         first = figure.axes[0] if place else None
@@ -86,5 +99,19 @@ def sweep_curves(name: str, experiments: Sweep) -> Figure:
         if place % columns == 0:
             axes.set_ylabel("Return (undiscounted)")
         if results is fullest:
-            parts.legend(figure, axes)
+            parts.with_legend(axes)
     return figure
+
+
+def one_line_for_each_value(axes: Axes, name: str, experiments: Sweep) -> None:
+    shades = colormaps["viridis"](np.linspace(0, 0.85, len(experiments)))
+    for (value, results), shade in zip(experiments.items(), shades, strict=True):
+        label = f"{flag(name)} {value}"
+        curves = [parts.return_by_episode(run) for run in results.all_runs]
+        if curves:
+            parts.name(parts.seeds_and_mean(axes, curves, to_hex(shade), len(experiments)), label)
+        else:
+            (nothing,) = axes.plot([], [], linestyle="")
+            parts.name(nothing, f"{label}: diverged")
+    parts.count_axis(axes, "Episode")
+    axes.set_ylabel("Return (undiscounted)")
