@@ -151,6 +151,9 @@ class Baseline(nn.Module):
         """b_t for each step of one episode, from its start: [T, state size] -> [T]."""
         return torch.zeros(len(states))
 
+    def values_of(self, batch: list[Episode]) -> list[Tensor]:
+        return [self(episode.states) for episode in batch]
+
     def advantages(
         self, batch: list[Episode], returns: list[Tensor], values: list[Tensor]
     ) -> list[Tensor]:
@@ -210,12 +213,9 @@ def advantage(returns: Tensor, values: Tensor) -> Tensor:
     return returns - values.detach()
 
 
-def policy_loss(log_probs: Tensor, advantages: Tensor, reduction: str) -> Tensor:
-    """One episode's loss: −Σ_t log π(a_t | s_t) · (G_t − b_t)."""
-    total = -(log_probs * advantages).sum()
-    if reduction == "mean":
-        return total / len(log_probs)  # a bias, because the actions decided the episode's length
-    return total
+def policy_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
+    """−Σ_t log π(a_t | s_t) · (G_t − b_t), over all the steps of a batch."""
+    return -(log_probs * advantages).sum()
 
 
 class Estimate(NamedTuple):
@@ -232,20 +232,22 @@ def batch_loss(
 ) -> Estimate:
     """The estimator. The gradient of this loss is minus its estimate of the policy gradient."""
     returns = [discounted_returns(episode.rewards, settings.gamma) for episode in batch]
-    values = [baseline(episode.states) for episode in batch]
+    values = baseline.values_of(batch)
     advantages = baseline.advantages(batch, returns, values)
 
-    # One pass through the network gives log π(a_t | s_t) for all the steps of the batch.
     states = torch.cat([episode.states for episode in batch])
     actions = torch.cat([episode.actions for episode in batch])
     log_probs = policy(states).log_prob(actions)
+    weights = torch.cat(advantages).detach()
 
-    losses = []
-    lengths = [episode.steps for episode in batch]
-    for its_log_probs, weights in zip(log_probs.split(lengths), advantages, strict=True):
-        losses.append(policy_loss(its_log_probs, weights.detach(), settings.loss_reduction))
-    divisor = sum(lengths) if settings.loss_reduction == "batch-mean" else len(batch)
-    return Estimate(torch.stack(losses).sum() / divisor, returns, values, advantages)
+    # The theorem sums over steps, and averages over episodes. Dividing by a number of steps, as
+    # many programs do, is a bias, because the actions decided how many steps there were.
+    if settings.loss_reduction == "mean":
+        lengths = torch.tensor([episode.steps for episode in batch])
+        weights = weights / lengths.repeat_interleave(lengths)
+    divisor = len(states) if settings.loss_reduction == "batch-mean" else len(batch)
+    loss = policy_loss(log_probs, weights) / divisor
+    return Estimate(loss, returns, values, advantages)
 
 
 def update(
@@ -397,8 +399,7 @@ class RecentSteps:
 
     def as_tensors(self) -> tuple[Tensor, Tensor, Tensor]:
         """s_t, t and G_t of every step."""
-        states = torch.cat([episode.states for episode, _ in self.episodes])
-        steps = torch.cat([torch.arange(episode.steps) for episode, _ in self.episodes])
+        states, steps = lab.states_and_steps([episode for episode, _ in self.episodes])
         returns = torch.cat([returns for _, returns in self.episodes])
         return states, steps, returns
 
@@ -438,6 +439,14 @@ class TimeAwareValue(StateValue):
 
     def forward(self, states: Tensor) -> Tensor:
         return self.value(states, torch.arange(len(states)))
+
+    def values_of(self, batch: list[Episode]) -> list[Tensor]:
+        """All the episodes in one pass, which is far quicker where they are short."""
+        has_own_forward = type(self).forward is not TimeAwareValue.forward
+        if len(batch) == 1 or has_own_forward:
+            return super().values_of(batch)
+        values = self.value(*lab.states_and_steps(batch))
+        return list(values.split([episode.steps for episode in batch]))
 
     def value_at(self, states: Tensor, step: int) -> Tensor:
         return self.value(states, torch.full([len(states)], step))
@@ -604,7 +613,8 @@ def algorithm() -> lab.Algorithm:
 
 def main() -> None:
     """Read the flags, `train` every method on every seed, and write the reports."""
-    from reinforce_lab.command import experiment  # imported here, as `train` needs none of it
+    with lab.loading_libraries():  # only now, as `train` needs none of them
+        from reinforce_lab.command import experiment
 
     experiment.main(algorithm())
 

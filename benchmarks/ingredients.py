@@ -53,7 +53,7 @@ INGREDIENTS = {
     ),
     "stand-ins left out": (
         Trial("toy_envs:Blind-v0", 300, 4),
-        Edit("self.moments.numpy(), self.groups,", "self.moments.numpy(), self.groups * np.nan,"),
+        Edit("self.groups,", "self.groups + np.array([0, 0, np.inf]),"),
     ),
     "actions in units of the box": (
         Trial("toy_envs:Dial-v0", 300, 4, env_kwargs=(("low", 5), ("high", 35))),

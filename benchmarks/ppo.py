@@ -1,113 +1,243 @@
-"""CPU time to a goal: `baseline` beside Stable-Baselines3's PPO. Needs `pip install ".[ppo]"`.
+"""CPU time to a goal: `baseline` beside two tuned PPOs. Needs `pip install ".[ppo]"`.
 
-PPO has the tuned settings of rl-baselines3-zoo. A run ends when its last 100 training episodes
-average the goal. Neither side's imports are timed.
+A run ends when its last 100 training episodes average the goal. Imports and compiling are not
+timed. Every side has settings for each task. Ours come from `--tune`, which uses other seeds.
 """
 
 import math
+import shutil
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from itertools import product
 from statistics import fmean, median
-from typing import Any
+from typing import Any, NamedTuple
 
+import gymnasium as gym
+import numpy as np
 import torch
 import tyro
-from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
 
 from benchmarks.machine import cpu_name
+from reinforce_lab import Recorder
 from reinforce_lab.command.workers import run_all, worker_count
 from reinforce_lab.errors import StopTraining
-from reinforce_lab.measure.recorder import Recorder
+from reinforce_lab.notes import Advance
 from reinforce_with_baseline import Settings, train
 
 GOALS = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -250}
-MOST_EPISODES = 4000
-ZOO: dict[str, tuple[int, int, dict[str, Any]]] = {  # environments, most steps, settings
-    "CartPole-v1": (
-        8,
-        100_000,
-        {"n_steps": 32, "batch_size": 256, "gamma": 0.98, "gae_lambda": 0.8, "n_epochs": 20}
-        | {"learning_rate": lambda left: 1e-3 * left, "clip_range": lambda left: 0.2 * left},
-    ),
-    "Acrobot-v1": (16, 400_000, {"n_steps": 256, "gae_lambda": 0.94, "n_epochs": 4}),
-    "Pendulum-v1": (
-        4,
-        200_000,
-        {
-            "n_steps": 1024,
-            "gamma": 0.9,
-            "learning_rate": 1e-3,
-            "use_sde": True,
-            "sde_sample_freq": 4,
-        },
-    ),
+MOST_STEPS = 400_000
+FIRST_TUNING_SEED = 1000
+GRIDS: dict[str, dict[str, list]] = {
+    "CartPole-v1": {"gamma": [0.97, 0.99], "lr": [1e-3, 2e-3, 4e-3], "hidden": [32, 64]},
+    "Acrobot-v1": {"gamma": [0.97, 0.99], "lr": [1e-3, 2e-3, 4e-3], "hidden": [32, 64]},
+    "Pendulum-v1": {"gamma": [0.9, 0.95], "lr": [1e-3, 2e-3, 4e-3], "hidden": [32, 64]},
+}
+TUNED: dict[str, dict[str, Any]] = {  # from `--tune --seeds 4`
+    "CartPole-v1": {"gamma": 0.99, "lr": 4e-3, "hidden": 32},
+    "Acrobot-v1": {"gamma": 0.97, "lr": 4e-3, "hidden": 64},
+    "Pendulum-v1": {"gamma": 0.95, "lr": 4e-3, "hidden": 32},
+}
+
+ZOO: dict[str, dict[str, Any]] = {  # rl-baselines3-zoo's settings for Stable-Baselines3
+    "CartPole-v1": {
+        "n_envs": 8,
+        "n_timesteps": 100_000,
+        "n_steps": 32,
+        "batch_size": 256,
+        "gamma": 0.98,
+        "gae_lambda": 0.8,
+        "n_epochs": 20,
+        "learning_rate": lambda left: 1e-3 * left,
+        "clip_range": lambda left: 0.2 * left,
+    },
+    "Acrobot-v1": {
+        "n_envs": 16,
+        "n_timesteps": MOST_STEPS,
+        "normalize": True,
+        "n_steps": 256,
+        "gae_lambda": 0.94,
+        "n_epochs": 4,
+    },
+    "Pendulum-v1": {
+        "n_envs": 4,
+        "n_timesteps": 200_000,
+        "n_steps": 1024,
+        "gamma": 0.9,
+        "learning_rate": 1e-3,
+        "use_sde": True,
+        "sde_sample_freq": 4,
+    },
+}
+RLTOOLS = {  # for Pendulum, with the zoo's γ
+    "GAMMA": 0.9,
+    "N_EPOCHS": 2,
+    "BATCH_SIZE": 256,
+    "N_ENVIRONMENTS": 4,
+    "ON_POLICY_RUNNER_STEPS_PER_ENV": 1024,
+    "TOTAL_STEP_LIMIT": 600_000,
+    "EPISODE_STEP_LIMIT": 200,
+    "INITIAL_ACTION_STD": 2.0,
+    "ACTION_ENTROPY_COEFFICIENT": 0.0,
+    "NORMALIZE_OBSERVATIONS": True,
 }
 
 
-class Finish:
-    """Stops the clock at the goal. A run that never gets there takes infinitely long."""
+class Result(NamedTuple):
+    seconds: float
+    steps: float
+
+
+class Stopwatch:
+    """Stops at the goal. A run that never gets there takes infinitely long."""
 
     def __init__(self, env: str) -> None:
-        self.goal, self.start = GOALS[env], time.process_time()
+        self.goal = GOALS[env]
         self.returns: deque[float] = deque(maxlen=100)
-        self.seconds = self.steps = math.inf
+        self.steps = 0
+        self.result = Result(math.inf, math.inf)
+        self.start()
 
-    def add(self, score: float, steps: int) -> None:
+    def start(self) -> None:
+        self.started = time.process_time()
+
+    def add_episode(self, score: float, steps: int) -> None:
         self.returns.append(score)
-        if len(self.returns) == 100 and fmean(self.returns) >= self.goal:
-            self.seconds, self.steps = time.process_time() - self.start, steps
+        self.steps += steps
+        has_arrived = len(self.returns) == 100 and fmean(self.returns) >= self.goal
+        if has_arrived and self.result.seconds == math.inf:
+            self.result = Result(time.process_time() - self.started, self.steps)
+
+    @property
+    def is_running(self) -> bool:
+        return self.result.seconds == math.inf
+
+
+Racer = Callable[[str, int, Stopwatch], None]
+
+
+def ours(changes: dict[str, Any], env: str, seed: int, stopwatch: Stopwatch) -> None:
+    def watch(recorder: Recorder) -> None:
+        for episode in recorder.batch:
+            stopwatch.add_episode(episode.score, episode.steps)
+        if not stopwatch.is_running:
             raise StopTraining
 
+    settings = Settings(env=env, total_steps=MOST_STEPS, probe_episodes=0, **changes)
+    settings = replace(settings, value_hidden=settings.hidden)
+    train(replace(settings, episodes=2), "baseline", seed)  # this loads the kernels
+    stopwatch.start()
+    with suppress(StopTraining):
+        train(settings, "baseline", seed, watch)
 
-def ppo(env: str, seed: int, finish: Finish) -> None:
+
+def stable_baselines(env: str, seed: int, stopwatch: Stopwatch) -> None:
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
     def watch(local: dict, _: dict) -> bool:
         for info in local["infos"]:
             if "episode" in info:
-                finish.add(info["episode"]["r"], model.num_timesteps)
-        return True
+                stopwatch.add_episode(info["episode"]["r"], info["episode"]["l"])
+        return stopwatch.is_running
 
-    count, most_steps, settings = ZOO[env]
+    settings = dict(ZOO[env])
+    count = settings.pop("n_envs")
+    most_steps = settings.pop("n_timesteps")
+    stopwatch.start()
     envs: Any = make_vec_env(env, count, seed * count, env_kwargs={"render_mode": None})
-    envs = VecNormalize(envs) if env == "Acrobot-v1" else envs
-    model = PPO("MlpPolicy", envs, seed=seed * count, device="cpu", **settings)
-    model.learn(most_steps, watch)
+    if settings.pop("normalize", False):
+        envs = VecNormalize(envs)
+    PPO("MlpPolicy", envs, seed=seed * count, device="cpu", **settings).learn(most_steps, watch)
 
 
-def baseline(env: str, seed: int, finish: Finish) -> None:
-    def watch(recorder: Recorder) -> None:
-        finish.add(recorder.batch[0].score, int(sum(recorder.curves["steps"])))
+class PendulumForRLtools(gym.Wrapper):
+    """RLtools expects actions from −1 to 1, and tells us of no episodes, so we count them here."""
 
-    train(Settings(env=env, episodes=MOST_EPISODES, probe_episodes=0), "baseline", seed, watch)
+    def __init__(self, stopwatch: Stopwatch) -> None:
+        super().__init__(gym.make("Pendulum-v1", disable_env_checker=True))
+        self.action_space = gym.spaces.Box(-1, 1, (1,))
+        self.stopwatch = stopwatch
+        self.score = 0.0
+        self.steps = 0
+
+    def reset(self, **given: Any) -> tuple:
+        if self.steps:
+            self.stopwatch.add_episode(self.score, self.steps)
+        self.score = 0.0
+        self.steps = 0
+        return self.env.reset(**given)
+
+    def step(self, action: Any) -> tuple:
+        result: Any = self.env.step(2 * np.asarray(action, np.float32))
+        self.score += result[1]
+        self.steps += 1
+        return result
 
 
-def race(entry: tuple[Callable, str, int], _: Callable) -> tuple[float, float]:
-    side, env, seed = entry
+def rltools(env: str, seed: int, stopwatch: Stopwatch) -> None:
+    from rltools import PPO
+
+    ppo = PPO(lambda: PendulumForRLtools(stopwatch), enable_evaluation=False, **RLTOOLS)
+    state = ppo.State(seed)
+    stopwatch.start()
+    while stopwatch.is_running and not state.step():
+        pass
+
+
+def race(racer: Racer, env: str, seed: int, advance: Advance | None = None) -> Result:
     torch.set_num_threads(1)
-    train(Settings(env=env, episodes=2, probe_episodes=0), "baseline", 0)  # loads the kernels
-    finish = Finish(env)
-    with suppress(StopTraining):
-        side(env, seed, finish)
-    return finish.seconds, finish.steps
+    stopwatch = Stopwatch(env)
+    racer(env, seed, stopwatch)
+    return stopwatch.result
 
 
-def main(seeds: int = 3) -> None:
+def tune_ours(seeds: int) -> None:
+    """Print the settings with the least mean time. One seed that never arrives rules them out."""
+    tuning_seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + seeds)
+    for env, grid in GRIDS.items():
+        times = {}
+        for values in product(*grid.values()):
+            work = partial(race, partial(ours, dict(zip(grid, values, strict=True))), env)
+            results = run_all(work, tuning_seeds, worker_count(None))
+            times[values] = fmean(result.seconds for result in results)
+        best = min(times, key=lambda values: times[values])
+        print(env, dict(zip(grid, best, strict=True)), f"{times[best]:.2f} s", flush=True)
+
+
+def main(seeds: int = 5, tune: bool = False) -> None:
     """Print the table in docs/performance.md: medians over the seeds."""
-    print(
-        f"{cpu_name()}\n\n| task, goal | PPO | `baseline` | PPO's time ÷ ours |\n|---|---|---|---|"
-    )
-    for env, goal in GOALS.items():
-        entries = [(side, env, seed) for seed in range(seeds) for side in (ppo, baseline)]
-        results, cells, times = run_all(race, entries, worker_count(None)), [], []
-        for side in results[::2], results[1::2]:
-            seconds, steps = map(median, zip(*side, strict=True))
-            arrived = sum(math.isfinite(each) for each, _ in side)
-            cells.append(f"{seconds:.2f} s, {steps:,.0f} steps, {arrived}/{seeds} get there")
-            times.append(seconds)
-        print(f"| {env}, {goal} | {' | '.join(cells)} | {times[0] / times[1]:.1f} |", flush=True)
+    train(Settings(episodes=2), "baseline", 0)  # so that forked workers have the libraries
+    if tune:
+        return tune_ours(seeds)
+    print(f"{cpu_name()}\n\n| task | method | seconds | steps | arrive | time ÷ ours, tuned |")
+    print("|---|---|---|---|---|---|")
+    for env in GOALS:
+        racers: dict[str, Racer] = {
+            "`baseline`, tuned": partial(ours, TUNED[env]),
+            "`baseline`, defaults": partial(ours, {}),
+            "Stable-Baselines3": stable_baselines,
+        }
+        if env == "Pendulum-v1" and find_spec("rltools") and shutil.which("g++"):
+            racers["RLtools"] = rltools
+        results: dict[str, list[Result]] = {name: [] for name in racers}
+        for seed, name in product(range(seeds), racers):  # in turns, so that noise hits all alike
+            results[name].append(race(racers[name], env, seed))
+
+        our_seconds = median(result.seconds for result in results["`baseline`, tuned"])
+        for name, its_results in results.items():
+            seconds = median(result.seconds for result in its_results)
+            steps = median(result.steps for result in its_results)
+            arrived = sum(result.seconds < math.inf for result in its_results)
+            cells = (
+                f"{seconds:.2f} | {steps:,.0f} | {arrived}/{seeds} | {seconds / our_seconds:.1f}"
+            )
+            print(f"| {env} | {name} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.trained import evaluate_run, restore_networks
 from reinforce_lab.play import environments, tasks
 from reinforce_lab.play.actor import Actor
-from reinforce_lab.play.episodes import Episode, FlatEnv
+from reinforce_lab.play.episodes import Episode, FlatEnv, states_and_steps
 from reinforce_lab.play.scaling import (
     IntoBox,
     RawUnits,
@@ -28,6 +28,7 @@ from reinforce_lab.report.audit_table import Audit
 from reinforce_lab.report.auditing import audit_methods
 from reinforce_lab.report.loading import load_results
 from reinforce_lab.settings import POSITIVE, Range
+from reinforce_lab.start_up import loading_libraries
 from reinforce_lab.store.export import export_run
 from reinforce_lab.store.run_files import load_run
 

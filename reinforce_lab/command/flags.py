@@ -19,6 +19,7 @@ from reinforce_lab.errors import BadInput, RunFailed
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.notes import print_in_any_encoding, say
 from reinforce_lab.settings import check
+from reinforce_lab.start_up import end_of_command
 from reinforce_lab.store.files import expand_home
 
 if TYPE_CHECKING:
@@ -67,6 +68,8 @@ def run_command(
         stop(1, "")
     except (Exception, SystemExit):  # a bug, or a sys.exit() that would pass for success
         stop(1, traceback.format_exc().rstrip())
+    finally:
+        end_of_command()
 
 
 def stop(status: int, message: str) -> NoReturn:

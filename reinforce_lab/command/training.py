@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from reinforce_lab.command.options import Options
@@ -16,8 +17,10 @@ from reinforce_lab.measure.batches import budget
 from reinforce_lab.measure.run import Run, Scene
 from reinforce_lab.measure.trained import evaluate_run
 from reinforce_lab.notes import Advance, say, say_once
+from reinforce_lab.play import kernel
 from reinforce_lab.report.results import Results
 from reinforce_lab.report.summary import Evaluation, summarise_evaluations
+from reinforce_lab.start_up import loading_libraries
 from reinforce_lab.store.jobs import Job, Outcome
 from reinforce_lab.store.run_files import load_run
 
@@ -49,7 +52,9 @@ def train_runs(jobs: list[Job], workers: int | None) -> dict[Job, Path]:
 def files_from(
     work: Callable[[Job, Advance], Outcome], jobs: list[Job], workers: int | None
 ) -> dict[Job, Path]:
-    torch.optim.Adam([torch.zeros(1)])  # this loads half of torch, which forked workers then have
+    with loading_libraries():  # once and here, so that every forked worker has them
+        torch.optim.Adam([torch.zeros(1)])  # the first optimiser loads half of torch,
+        kernel.fits(np.zeros(1, np.float32), 1)  # and the first kernel half of numba
     total = sum(budget(job.settings) for job in jobs)
     outcomes = run_all(work, jobs, worker_count(workers, jobs), total)
     files = {}

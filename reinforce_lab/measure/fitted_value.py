@@ -5,7 +5,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from reinforce_lab.play.episodes import Episode
+from reinforce_lab.play.episodes import Episode, states_and_steps
 from reinforce_lab.play.scaling import Standardize
 from reinforce_lab.play.spaces import Task
 
@@ -40,8 +40,7 @@ class FittedValue:
         self.net = fit_network(inputs, (residuals / self.spread).float(), training_rows, rounds)
 
     def inputs(self, episodes: list[Episode]) -> Tensor:
-        states = torch.cat([episode.states for episode in episodes])
-        steps = torch.cat([torch.arange(episode.steps) for episode in episodes])
+        states, steps = states_and_steps(episodes)
         steps_left = (self.longest - steps).clamp(min=0)
         times = [torch.ones(len(states)), 2 * steps_left / self.longest - 1, self.gamma**steps_left]
         return torch.column_stack([*times, self.standardize(states)])

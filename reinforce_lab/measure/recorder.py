@@ -28,6 +28,7 @@ from reinforce_lab.measure.variance import (
     trainable,
     window_variances,
 )
+from reinforce_lab.measure.without_baseline import DuringUpdate
 from reinforce_lab.plain_values import plain
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
@@ -36,7 +37,7 @@ from reinforce_lab.play.wrappers import wrapper_statistics
 from reinforce_lab.settings import SEEDS, check_value
 
 if TYPE_CHECKING:
-    from reinforce_with_baseline import Baseline, Estimate, Settings
+    from reinforce_with_baseline import Baseline, Estimate, Policy, Settings
 
 RESERVED_NAMES = {*CURVES, "method", "seed", "episode"} - {"value_loss"}  # yours may replace it
 
@@ -49,11 +50,6 @@ def check_shapes(batch: list[Episode], advantages: list[Tensor]) -> None:
                 "the baseline and the advantages must be one number a step: "
                 f"{episode.steps} steps got advantages of shape {list(its_advantages.shape)}"
             )
-
-
-def copy_gradient(slot: np.ndarray, weight: Tensor) -> None:
-    assert weight.grad is not None
-    slot[...] = weight.grad.numpy()
 
 
 class Recorder:
@@ -109,15 +105,25 @@ class Recorder:
         self.steps_that_fit = memory_needed(self.settings, env.task).steps_that_fit
         env.steps_that_fit = self.steps_that_fit
 
+        self.during_update = DuringUpdate()
+        self.clean_up.callback(
+            self.policy.register_forward_hook(self.during_update.after_pass).remove
+        )
+
         # Copy the gradient as `backward` delivers it, before anything can clip it.
         self.weights = trainable(self.policy)
         sizes = [weight.numel() for weight in self.weights]
         self.gradient = np.zeros(sum(sizes), np.float32)
         slots = np.split(self.gradient, np.cumsum(sizes)[:-1])
         for weight, slot in zip(self.weights, slots, strict=True):
-            hook = partial(copy_gradient, slot.reshape(weight.shape))
+            hook = partial(self._copy_gradient, slot.reshape(weight.shape))
             handle = weight.register_post_accumulate_grad_hook(hook)
             self.clean_up.callback(handle.remove)
+
+    def _copy_gradient(self, slot: np.ndarray, weight: Tensor) -> None:
+        assert weight.grad is not None
+        slot[...] = weight.grad.numpy()
+        self.during_update.measure_now(self.policy)
 
     @property
     def recent_return(self) -> float:
@@ -127,12 +133,14 @@ class Recorder:
         return self.algorithm.estimator(self.policy, baseline, self.settings)
 
     def before_update(self, batch: list[Episode]) -> None:
-        """Take the gradient that `vanilla` would get from this batch."""
-        if not self.compares_with_vanilla:
-            return
-        with torch.random.fork_rng(devices=[]):  # so that dropout gives the update the same masks
-            loss = self.estimator(self.vanilla)(batch).loss
-            self.variance_without.add(gradient_of(loss, self.weights))
+        """Arrange to take the gradient that `vanilla` would get from this batch."""
+
+        def measure(policy: Policy) -> None:
+            estimate = self.algorithm.batch_loss(policy, self.vanilla, batch, self.settings)
+            self.variance_without.add(gradient_of(estimate.loss, self.weights))
+
+        if self.compares_with_vanilla:
+            self.during_update.due = measure
 
     def add(self, batch: list[Episode], estimate: Estimate, **own: float | Tensor) -> None:
         """Record an update. Each further keyword is a number of yours, and becomes a curve."""

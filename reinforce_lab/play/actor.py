@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, Normal
 
-from reinforce_lab.errors import Diverged
 from reinforce_lab.notes import say_once
 from reinforce_lab.play import kernel
 from reinforce_lab.play.compiling import CompiledPolicy, NotCompilable, require, standard_form
@@ -23,6 +22,11 @@ if TYPE_CHECKING:
 NOT_COMPILED = "The policy is not a plain stack of layers that can be compiled: it plays in torch."
 
 
+def new_tensors(choice: int) -> Iterator[Tensor]:
+    while True:  # torch makes small tensors far faster by the dozen than one by one
+        yield from torch.full([64], choice).unbind()
+
+
 class Actor:
     """Stands in for the policy: `actor(state).sample()` is `policy(state).sample()`, but faster."""
 
@@ -33,7 +37,7 @@ class Actor:
         self.greedy = greedy
         self.network: CompiledPolicy | None = None
         self.samples_one_choice = False
-        self.spare_tensors: dict[int, list[Tensor]] = defaultdict(list)
+        self.tensors: list[Iterator[Tensor]] = []  # for each choice
         self.note = ""  # for the user
         if env.rollout != "torch":
             self._compile_if_it_repeats()
@@ -70,6 +74,8 @@ class Actor:
         self.network = network
         is_one_choice = network.sd is None and len(network.shape) == 1
         self.samples_one_choice = is_one_choice and not self.greedy
+        if is_one_choice and not self.tensors:
+            self.tensors = [new_tensors(choice) for choice in range(network.shape[0])]
 
     def _give_up(self) -> None:
         self.network = None
@@ -82,19 +88,19 @@ class Actor:
             return torch.stack([self.draw(row) for row in state])
         if network is None:
             return self._draw_in_torch(state)
-        if self.samples_one_choice:  # the usual case takes a single call
+
+        # The two usual cases take a single call of the kernel.
+        if self.samples_one_choice:
             uniform = next(self.stream.uniforms)
             choice = kernel.act(network.table, network.numbers, network.scaling, state, uniform)
-            return self._as_tensor(choice)
-        if network.sd is not None:
-            return self._draw_from_gaussian(network(state), network.sd)
-        return self._draw_from_softmax(network(state))
+            return next(self.tensors[choice])
+        if network.sd is not None and not self.greedy:
+            noise = self.stream.normals(len(network.sd))
+            compiled = (network.table, network.numbers, network.scaling)
+            return torch.from_numpy(kernel.act_continuously(*compiled, state, network.sd, noise))
 
-    def _as_tensor(self, choice: int) -> Tensor:
-        spare = self.spare_tensors[choice]
-        if not spare:  # torch makes small tensors far faster by the dozen than one by one
-            spare += torch.full([64], choice).unbind()
-        return spare.pop()
+        outputs = network(state)
+        return self._draw_from_softmax(outputs) if network.sd is None else torch.from_numpy(outputs)
 
     def _draw_in_torch(self, state: np.ndarray) -> Tensor:
         with torch.inference_mode():
@@ -110,16 +116,14 @@ class Actor:
     def _draw_from_gaussian(self, mean: np.ndarray, sd: np.ndarray) -> Tensor:
         if self.greedy:
             return torch.from_numpy(mean)
-        action = mean + sd * self.stream.rng.standard_normal(mean.shape, np.float32)
-        if not kernel.fits(action.ravel(), action.size):
-            raise Diverged("the action is not finite")
-        return torch.from_numpy(action)
+        noise = self.stream.normals(mean.size)
+        return torch.from_numpy(kernel.perturb(mean.ravel(), sd.ravel(), noise).reshape(mean.shape))
 
     def _draw_from_softmax(self, logits: np.ndarray) -> Tensor:
         if self.greedy:
             return torch.from_numpy(np.array(logits.argmax(-1)))
         if logits.ndim == 1:
-            return self._as_tensor(kernel.choose(logits, next(self.stream.uniforms)))
+            return torch.tensor(kernel.choose(logits, next(self.stream.uniforms)))
         return torch.tensor([kernel.choose(part, next(self.stream.uniforms)) for part in logits])
 
 

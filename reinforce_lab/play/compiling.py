@@ -208,7 +208,7 @@ class CompiledPolicy:
 
         self.sd = None  # of a Gaussian
         if isinstance(parts, Normal) and id(parts.scale) not in tracer.chains:
-            self.sd = parts.scale.detach().numpy()[0].copy()
+            self.sd = parts.scale.detach().numpy().ravel().copy()
             outputs = parts.loc
             layers = list(tracer.chains.get(id(outputs), ()))
         elif isinstance(parts, Categorical):

@@ -38,6 +38,13 @@ class Episode:
         return len(self.rewards)
 
 
+def states_and_steps(episodes: list[Episode]) -> tuple[Tensor, Tensor]:
+    """s_t and t of every step of these episodes."""
+    states = torch.cat([episode.states for episode in episodes])
+    steps = np.concatenate([np.arange(episode.steps) for episode in episodes])
+    return states, torch.from_numpy(steps)
+
+
 def as_states(states: Sequence | np.ndarray | Tensor) -> np.ndarray:
     """In float32, unless that would blur a large reading, such as a time in seconds since 1970."""
     exact = np.array(states.detach().numpy() if isinstance(states, Tensor) else states)
@@ -142,7 +149,7 @@ class FlatEnv(gym.Wrapper):
         if self.steps_that_fit < 0:
             raise BadInput(TOO_LONG)
         return Episode(
-            states=torch.from_numpy(as_states(states)).reshape(len(states), -1),
+            states=torch.from_numpy(as_states(states).reshape(len(states), -1)),
             actions=self._as_actions(actions),
             rewards=list(map(float, rewards)),
             score=self.return_recorder.score,
@@ -151,13 +158,14 @@ class FlatEnv(gym.Wrapper):
         )
 
     def _as_actions(self, actions: Sequence) -> Tensor:
+        if not (self.task.continuous or self.task.compound):
+            return torch.from_numpy(np.fromiter(map(int, actions), np.int64))
         if set(map(type, actions)) == {Tensor}:
             stacked = torch.stack(list(actions)).detach()
         else:
             stacked = torch.from_numpy(np.array([np.ravel(each) for each in actions]))
         # With a dimension too many, log π would broadcast, and give wrong numbers without an error.
-        has_parts = self.task.continuous or self.task.compound
-        return stacked.reshape(len(actions), -1) if has_parts else stacked.reshape(len(actions))
+        return stacked.reshape(len(actions), -1)
 
     def state_of(self, observation: Observation) -> np.ndarray:
         try:

@@ -12,6 +12,8 @@ import numpy as np
 from numba import njit
 from numpy import ndarray
 
+from reinforce_lab.errors import Diverged
+
 NARROW = 16  # a linear layer with fewer outputs than this keeps its weights output by output
 REACH = 2.0  # how far an action's mean may go, in half-widths of its box
 
@@ -177,6 +179,28 @@ def choose(logits: ndarray, uniform: float) -> int:
 @compiled
 def act(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray, uniform: float) -> int:
     return choose(network(table, numbers, scaling, state), uniform)
+
+
+@compiled
+def act_continuously(
+    table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray, sd: ndarray, noise: ndarray
+) -> ndarray:
+    return perturb(network(table, numbers, scaling, state), sd, noise)
+
+
+@compiled
+def perturb(mean: ndarray, sd: ndarray, noise: ndarray) -> ndarray:
+    """A draw from a Gaussian, given one from the standard normal."""
+    action = mean + sd * noise
+    if not fits(action, len(action)):
+        raise Diverged("the action is not finite")
+    return action
+
+
+@compiled
+def clip(action: ndarray, low: ndarray, high: ndarray) -> ndarray:
+    """As NumPy's, which takes several times as long for a few numbers."""
+    return np.minimum(np.maximum(action, low), high)
 
 
 @compiled

@@ -8,6 +8,7 @@ Rare readings that are real differ from each other, so they are never taken for 
 
 import math
 
+import numpy as np
 from numpy import ndarray
 
 from reinforce_lab.play.kernel import compiled
@@ -16,46 +17,68 @@ FAR = 20  # sds
 LOWEST, BETWEEN, HIGHEST = range(3)  # the groups into which a reading's values are sorted
 
 Moments = tuple[float, float, float]
+NOTHING = (0.0, 0.0, 0.0)
 
 
 @compiled
-def add(moments: ndarray, value: float) -> None:
+def read(moments: ndarray) -> Moments:
+    return moments[0], moments[1], moments[2]
+
+
+@compiled
+def added(moments: Moments, value: float) -> Moments:
     """Welford's method, which stays exact where the mean is far larger than the sd."""
-    moments[0] += 1
-    deviation = value - moments[1]
-    moments[1] += deviation * (1 / moments[0])
-    moments[2] += deviation * (value - moments[1])
+    count, mean, squares = moments
+    count += 1
+    deviation = value - mean
+    mean += deviation * (1 / count)
+    return count, mean, squares + deviation * (value - mean)
 
 
 @compiled
-def merged(first: ndarray, second: ndarray) -> Moments:
-    count = first[0] + second[0]
+def merged(first: Moments, second: Moments) -> Moments:
+    first_count, first_mean, first_squares = first
+    second_count, second_mean, second_squares = second
+    count = first_count + second_count
     if count == 0:
-        return 0.0, 0.0, 0.0
-    gap = second[1] - first[1]
-    mean = first[1] + gap * (second[0] / count)
-    squares = first[2] + second[2] + gap * gap * (first[0] * second[0] / count)
-    return count, mean, squares
+        return NOTHING
+    gap = second_mean - first_mean
+    between_them = gap * gap * (first_count * second_count / count)
+    mean = first_mean + gap * (second_count / count)
+    return count, mean, first_squares + second_squares + between_them
 
 
 @compiled
-def add_to_groups(groups: ndarray, value: float) -> None:
-    lowest = groups[LOWEST]
-    highest = groups[HIGHEST]
-    if highest[0] == 0 or value >= highest[1]:
-        extreme, opposite = highest, lowest
-    elif lowest[0] == 0 or value <= lowest[1]:
-        extreme, opposite = lowest, highest
-    else:
-        add(groups[BETWEEN], value)
-        return
-    if value != extreme[1]:  # a new extreme, so the old one moves inwards
-        if opposite[0] == 0:
-            opposite[:] = extreme
+def add_to_groups(groups: ndarray, values: ndarray) -> None:
+    """Sort the values, and the earlier extremes, into the lowest, the highest and those between."""
+    earlier = (read(groups[LOWEST]), read(groups[HIGHEST]))
+    low = values.min()
+    high = values.max()
+    for count, value, _ in earlier:
+        if count > 0:
+            low = min(low, value)
+            high = max(high, value)
+
+    between = read(groups[BETWEEN])
+    lows = 0.0
+    highs = 0.0
+    for count, value, _ in earlier:
+        if value == high:
+            highs += count
+        elif value == low:
+            lows += count
         else:
-            groups[BETWEEN] = merged(groups[BETWEEN], extreme)
-        extreme[:] = 0
-    add(extreme, value)
+            between = merged(between, (count, value, 0.0))
+    for value in values:
+        if value == high:
+            highs += 1
+        elif value == low:
+            lows += 1
+        else:
+            between = added(between, value)
+    groups[LOWEST] = (lows, float(low), 0.0)
+    groups[BETWEEN] = between
+    groups[HIGHEST] = (highs, float(high), 0.0)
 
 
 @compiled
@@ -65,20 +88,21 @@ def is_far(value: float, rest: Moments) -> bool:
 
 
 @compiled
-def without_stand_ins(everything: ndarray, groups: ndarray) -> Moments:
-    lowest = groups[LOWEST]
-    between = groups[BETWEEN]
-    highest = groups[HIGHEST]
+def without_stand_ins(everything: Moments, groups: ndarray) -> Moments:
+    lowest = read(groups[LOWEST])
+    between = read(groups[BETWEEN])
+    highest = read(groups[HIGHEST])
+    _, low, _ = lowest
+    _, high, _ = highest
     without_highest = merged(between, lowest)
     without_lowest = merged(between, highest)
-    without_both = (between[0], between[1], between[2])
-    if is_far(highest[1], without_highest):
+    if is_far(high, without_highest):
         return without_highest
-    if is_far(lowest[1], without_lowest):
+    if is_far(low, without_lowest):
         return without_lowest
-    if is_far(highest[1], without_both) and is_far(lowest[1], without_both):
-        return without_both
-    return everything[0], everything[1], everything[2]
+    if is_far(high, between) and is_far(low, between):
+        return between
+    return everything
 
 
 @compiled
@@ -94,10 +118,13 @@ def observe(
     if states.shape[1] < moments.shape[1]:  # compiled code checks no bounds by itself
         raise ValueError("the states do not have the size of the observation space")
     for column in columns:
-        for value in states[:, column]:
-            add(moments[:, column], value)
-            add_to_groups(groups[column], value)
-        count, mean, squares = without_stand_ins(moments[:, column], groups[column])
+        values = states[:, column].astype(np.float64)
+        everything = read(moments[:, column])
+        for value in values:
+            everything = added(everything, value)
+        moments[:, column] = everything
+        add_to_groups(groups[column], values)
+        count, mean, squares = without_stand_ins(everything, groups[column])
         sd = math.sqrt(squares / count)
         means[column] = mean
         inverse_sds[column] = 1 / sd if sd > 1e-35 else 0.0

@@ -70,6 +70,7 @@ class Stream:
         self.origin = self.bits.state
         self.rng = np.random.Generator(self.bits)
         self.uniforms = self._uniforms()
+        self.spare_normals: Iterator[np.ndarray] = iter(())
         four_seeds: list[int] = seeds.generate_state(4).tolist()
         self.reset_seed, self.observation_seed, self.action_seed, self.global_seed = four_seeds
 
@@ -77,11 +78,19 @@ class Stream:
         while True:  # NumPy takes as long to draw one number as to draw dozens
             yield from self.rng.random(64).tolist()
 
+    def normals(self, count: int) -> np.ndarray:
+        noise = next(self.spare_normals, None)
+        if noise is None or len(noise) != count:
+            self.spare_normals = iter(self.rng.standard_normal((32, count), np.float32))
+            noise = next(self.spare_normals)
+        return noise
+
     def start(self, episode: int) -> None:
         """Jump to this episode's stretch of draws."""
         self.bits.state = self.origin
         self.bits.advance(episode << 64)
         self.uniforms = self._uniforms()
+        self.spare_normals = iter(())
         seed_globals((self.global_seed + episode) % 2**32)
 
     def part_ways(self, env: gym.Env, episode: int) -> None:

@@ -11,6 +11,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 from reinforce_lab.errors import BadInput, RunFailed
+from reinforce_lab.play import kernel
 from reinforce_lab.play.wrappers import step_limit
 
 FLOAT32 = np.dtype(np.float32)
@@ -209,7 +210,18 @@ def as_whole_numbers(space: Space, observation: Observation) -> np.ndarray:
 def action_maker(space: ActionSpace) -> Callable[[Any], Action]:
     if isinstance(space, Discrete) and space.start == 0:
         return int  # the usual case, which we make quick
+    if isinstance(space, Box) and space.dtype == FLOAT32 and len(space.shape) == 1:
+        return partial(as_float32_vector, space)
     return partial(as_action, space)
+
+
+def as_float32_vector(box: Box, sample: Any) -> Action:
+    """The usual continuous action, which we make quick."""
+    if type(sample) is torch.Tensor and not sample.requires_grad:
+        action = sample.numpy()
+        if action.dtype is FLOAT32 and action.shape == box.low.shape:
+            return kernel.clip(action, box.low, box.high)
+    return as_action(box, sample)
 
 
 def as_action(space: ActionSpace, sample: Any) -> Action:

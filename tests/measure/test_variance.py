@@ -203,3 +203,24 @@ def test_the_value_loss_is_the_critics_mean_squared_error_before_it_learns():
         curves["advantage_mean"] ** 2 + curves["advantage_std"] ** 2
     )
     assert len(train(small_settings(), "vanilla", 0).curves["value_loss"]) == 0
+
+
+@pytest.mark.parametrize("direct", [False, True])
+def test_the_ratio_needs_no_second_pass_and_survives_a_loss_that_bypasses_the_policy(
+    script, direct
+):
+    expected = train(small_settings(), "constant", 0).curves["grad_variance_without"]
+    passes, forward, batch_loss = [], script.Policy.forward, script.batch_loss
+
+    class Policy(script.Policy):
+        def forward(self, states):
+            passes.append(torch.is_grad_enabled() and len(states) > 1)
+            return forward(self, states)
+
+    script.Policy = Policy
+    if direct:
+        script.batch_loss = lambda policy, *rest: batch_loss(policy.forward, *rest)
+    counts = []
+    run = train(small_settings(), "constant", 0, lambda _: counts.append(sum(passes)))
+    assert run.curves["grad_variance_without"].tolist() == expected.tolist()
+    assert counts == ([2, 4, 6, 8] if direct else [1, 2, 3, 4])

@@ -275,3 +275,13 @@ def test_threads_get_the_numbers_of_one_run_after_another():
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(losses, range(3))) == list(map(losses, range(3)))
+
+
+def test_a_critics_own_forward_is_used_in_a_batch_too():
+    class Mine(METHODS["baseline"]):
+        def forward(self, states):
+            return super().forward(states) + 5
+
+    player = Player(small_settings())
+    values = Mine(player.task, small_settings()).values_of(player.play(2))
+    assert set(torch.cat(values).tolist()) == {5}
