@@ -5,6 +5,7 @@ timed. Every side has settings for each task. Ours come from `--tune`, which use
 """
 
 import math
+import os
 import shutil
 import time
 from collections import deque
@@ -33,14 +34,19 @@ GOALS = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -250}
 MOST_STEPS = 400_000
 FIRST_TUNING_SEED = 1000
 GRIDS: dict[str, dict[str, list]] = {
-    "CartPole-v1": {"gamma": [0.97, 0.99], "lr": [1e-3, 2e-3, 4e-3], "hidden": [32, 64]},
+    "CartPole-v1": {"batch_episodes": [1, 2, 4], "lr": [4e-3, 8e-3, 16e-3], "hidden": [16, 32]},
     "Acrobot-v1": {"gamma": [0.97, 0.99], "lr": [1e-3, 2e-3, 4e-3], "hidden": [32, 64]},
-    "Pendulum-v1": {"gamma": [0.9, 0.95], "lr": [1e-3, 2e-3, 4e-3], "hidden": [32, 64]},
+    "Pendulum-v1": {
+        "gamma": [0.95],
+        "batch_episodes": [1, 2, 3],
+        "lr": [4e-3, 8e-3, 16e-3],
+        "hidden": [32],
+    },
 }
 TUNED: dict[str, dict[str, Any]] = {  # from `--tune --seeds 4`
-    "CartPole-v1": {"gamma": 0.99, "lr": 4e-3, "hidden": 32},
+    "CartPole-v1": {"batch_episodes": 4, "lr": 16e-3, "hidden": 16},
     "Acrobot-v1": {"gamma": 0.97, "lr": 4e-3, "hidden": 64},
-    "Pendulum-v1": {"gamma": 0.95, "lr": 4e-3, "hidden": 32},
+    "Pendulum-v1": {"gamma": 0.95, "batch_episodes": 2, "lr": 8e-3, "hidden": 32},
 }
 
 ZOO: dict[str, dict[str, Any]] = {  # rl-baselines3-zoo's settings for Stable-Baselines3
@@ -181,6 +187,8 @@ class PendulumForRLtools(gym.Wrapper):
 
 
 def rltools(env: str, seed: int, stopwatch: Stopwatch) -> None:
+    # Beside torch, it refuses to use MKL. It gets OpenBLAS, on one thread like the other sides.
+    os.environ.update(RL_TOOLS_DISABLE_MKL="1", OPENBLAS_NUM_THREADS="1")
     from rltools import PPO
 
     ppo = PPO(lambda: PendulumForRLtools(stopwatch), enable_evaluation=False, **RLTOOLS)
@@ -197,10 +205,11 @@ def race(racer: Racer, env: str, seed: int, advance: Advance | None = None) -> R
     return stopwatch.result
 
 
-def tune_ours(seeds: int) -> None:
+def tune_ours(seeds: int, tasks: tuple[str, ...]) -> None:
     """Print the settings with the least mean time. One seed that never arrives rules them out."""
     tuning_seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + seeds)
-    for env, grid in GRIDS.items():
+    for env in tasks:
+        grid = GRIDS[env]
         times = {}
         for values in product(*grid.values()):
             work = partial(race, partial(ours, dict(zip(grid, values, strict=True))), env)
@@ -210,14 +219,14 @@ def tune_ours(seeds: int) -> None:
         print(env, dict(zip(grid, best, strict=True)), f"{times[best]:.2f} s", flush=True)
 
 
-def main(seeds: int = 5, tune: bool = False) -> None:
+def main(seeds: int = 5, tune: bool = False, tasks: tuple[str, ...] = tuple(GOALS)) -> None:
     """Print the table in docs/performance.md: medians over the seeds."""
     train(Settings(episodes=2), "baseline", 0)  # so that forked workers have the libraries
     if tune:
-        return tune_ours(seeds)
+        return tune_ours(seeds, tasks)
     print(f"{cpu_name()}\n\n| task | method | seconds | steps | arrive | time ÷ ours, tuned |")
     print("|---|---|---|---|---|---|")
-    for env in GOALS:
+    for env in tasks:
         racers: dict[str, Racer] = {
             "`baseline`, tuned": partial(ours, TUNED[env]),
             "`baseline`, defaults": partial(ours, {}),

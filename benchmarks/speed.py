@@ -204,6 +204,7 @@ def growth() -> None:
         "seeds": "--episodes 200 --num-seeds {}",
         "audit": "--episodes 8 --batch-episodes 8 --audit {}000",
     }
+    command(f"{task} --episodes 2")  # the very first one compiles
     start_up = command(f"{task} --episodes 2").seconds
     for name, flag in flags.items():
         sizes = (1, 10) if name == "audit" else (4, 40)

@@ -17,6 +17,7 @@ from reinforce_lab.command.options import ReplayOptions
 from reinforce_lab.command.planning import plan_run
 from reinforce_lab.errors import BadInput, describe, failures_at, passed_through_users_code
 from reinforce_lab.measure.algorithm import REFERENCE, Algorithm
+from reinforce_lab.measure.batches import fewest_episodes_in_a_batch
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.trained import Player, reopened, trained_baseline
 from reinforce_lab.notes import Advance, say, say_once
@@ -138,7 +139,7 @@ def film(algorithm: Algorithm, options: ReplayOptions, subject: Subject, advance
         actor = Actor(player.policy, player.env, options.greedy)
         while len(replays) < options.replays:
             episode = algorithm.play_episode(player.env, actor)
-            if len(first_batch) < player.settings.batch_episodes:
+            if len(first_batch) < fewest_episodes_in_a_batch(player.settings):
                 first_batch.append(episode)
             replays.append(camera.replay())
             camera.film_tiles(options.replays)

@@ -90,6 +90,8 @@ def promising_episodes(algorithm: Algorithm, frozen: Run, player: Player) -> lis
 
 
 class Rollouts:
+    """Plays the scene's policy on from many states at once, to see what they are really worth."""
+
     def __init__(self, player: Player, scene: Scene) -> None:
         self.policy = player.policy
         self.scene = scene

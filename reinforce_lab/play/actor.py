@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from reinforce_lab.notes import say_once
 from reinforce_lab.play import kernel
 from reinforce_lab.play.compiling import CompiledPolicy, NotCompilable, require, standard_form
 from reinforce_lab.play.episodes import FlatEnv, as_states
-from reinforce_lab.play.randomness import global_states, isolated
+from reinforce_lab.play.randomness import global_states, in_bulk, isolated
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Policy
@@ -23,8 +24,8 @@ NOT_COMPILED = "The policy is not a plain stack of layers that can be compiled: 
 
 
 def new_tensors(choice: int) -> Iterator[Tensor]:
-    while True:  # torch makes small tensors far faster by the dozen than one by one
-        yield from torch.full([64], choice).unbind()
+    """torch makes small tensors far faster by the dozen than one by one."""
+    return in_bulk(lambda: torch.full([128], choice).unbind())
 
 
 class Actor:
@@ -33,10 +34,11 @@ class Actor:
     def __init__(self, policy: Policy, env: FlatEnv, greedy: bool = False) -> None:
         self.policy = policy
         self.state_size = env.task.state_size
+        self.action_size = env.task.action_size
         self.stream = env.stream
         self.greedy = greedy
         self.network: CompiledPolicy | None = None
-        self.samples_one_choice = False
+        self.draw: Callable[[np.ndarray], Tensor] = self._draw_in_torch
         self.tensors: list[Iterator[Tensor]] = []  # for each choice
         self.note = ""  # for the user
         if env.rollout != "torch":
@@ -71,36 +73,39 @@ class Actor:
             self._give_up()
 
     def _use(self, network: CompiledPolicy) -> None:
+        """Choose how to draw. The two usual cases take a single call of the kernel."""
         self.network = network
-        is_one_choice = network.sd is None and len(network.shape) == 1
-        self.samples_one_choice = is_one_choice and not self.greedy
-        if is_one_choice and not self.tensors:
-            self.tensors = [new_tensors(choice) for choice in range(network.shape[0])]
+        arrays = (network.table, network.numbers, network.scaling)
+        if not self.greedy and network.sd is not None:
+            self.act = partial(kernel.act_continuously, *arrays, network.sd)
+            self.draw = self._draw_continuous
+        elif not self.greedy and len(network.shape) == 1:
+            self.act = partial(kernel.act, *arrays)
+            self.draw = self._draw_one_choice
+            self.tensors = self.tensors or [new_tensors(each) for each in range(network.shape[0])]
+        else:
+            self.draw = self._draw_from_outputs
 
     def _give_up(self) -> None:
         self.network = None
+        self.draw = self._draw_in_torch
         self.note = NOT_COMPILED
         say_once(self.note)
 
-    def draw(self, state: np.ndarray) -> Tensor:
-        network = self.network
-        if state.ndim > 1:
-            return torch.stack([self.draw(row) for row in state])
-        if network is None:
-            return self._draw_in_torch(state)
+    def _draw_one_choice(self, state: np.ndarray) -> Tensor:
+        choice = self.act(state, next(self.stream.uniforms))
+        return next(self.tensors[choice])
 
-        # The two usual cases take a single call of the kernel.
-        if self.samples_one_choice:
-            uniform = next(self.stream.uniforms)
-            choice = kernel.act(network.table, network.numbers, network.scaling, state, uniform)
-            return next(self.tensors[choice])
-        if network.sd is not None and not self.greedy:
-            noise = self.stream.normals(len(network.sd))
-            compiled = (network.table, network.numbers, network.scaling)
-            return torch.from_numpy(kernel.act_continuously(*compiled, state, network.sd, noise))
+    def _draw_continuous(self, state: np.ndarray) -> Tensor:
+        noise = self.stream.normals(self.action_size)
+        return torch.from_numpy(self.act(state, noise))
 
-        outputs = network(state)
-        return self._draw_from_softmax(outputs) if network.sd is None else torch.from_numpy(outputs)
+    def _draw_from_outputs(self, state: np.ndarray) -> Tensor:
+        assert self.network is not None
+        outputs = self.network(state)
+        if self.network.sd is None:
+            return self._draw_from_softmax(outputs)
+        return self._draw_from_gaussian(outputs, self.network.sd)
 
     def _draw_in_torch(self, state: np.ndarray) -> Tensor:
         with torch.inference_mode():
@@ -145,4 +150,6 @@ class Choice:
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
         if sample_shape:
             return self.in_torch().sample(torch.Size(sample_shape))
+        if self.state.ndim > 1:  # several states, or one with a dimension for the batch
+            return torch.stack([Choice(self.actor, row).sample() for row in self.state])
         return self.actor.draw(self.state)

@@ -183,7 +183,7 @@ def act(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray, unif
 
 @compiled
 def act_continuously(
-    table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray, sd: ndarray, noise: ndarray
+    table: ndarray, numbers: ndarray, scaling: ndarray, sd: ndarray, state: ndarray, noise: ndarray
 ) -> ndarray:
     return perturb(network(table, numbers, scaling, state), sd, noise)
 

@@ -3,15 +3,17 @@
 import pickle
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Literal
+from itertools import chain
+from typing import Literal, TypeVar
 
 import gymnasium as gym
 import numpy as np
 import torch
 from torch.distributions import Distribution
 
+Item = TypeVar("Item")
 Purpose = Literal["training", "replay", "audit", "resume", "evaluation"]
 STREAM_NUMBERS = {"training": 0, "replay": 2, "audit": 3, "resume": 4, "evaluation": 5}
 AFTER_THE_START = 2**31  # added to an episode's number, this gives seeds that no start has used
@@ -57,6 +59,11 @@ def isolated(seed: int) -> Iterator[None]:
             Distribution.set_default_validate_args(validating)
 
 
+def in_bulk(make_many: Callable[[], Iterable[Item]]) -> Iterator[Item]:
+    """An endless supply, which is filled up whenever it runs out."""
+    return chain.from_iterable(iter(make_many, None))
+
+
 class Stream:
     """The random draws behind the actions. Each episode has its own stretch of them.
 
@@ -75,8 +82,8 @@ class Stream:
         self.reset_seed, self.observation_seed, self.action_seed, self.global_seed = four_seeds
 
     def _uniforms(self) -> Iterator[float]:
-        while True:  # NumPy takes as long to draw one number as to draw dozens
-            yield from self.rng.random(64).tolist()
+        """NumPy takes as long to draw one number as to draw dozens."""
+        return in_bulk(lambda: self.rng.random(64).tolist())
 
     def normals(self, count: int) -> np.ndarray:
         noise = next(self.spare_normals, None)
