@@ -23,7 +23,8 @@ def main() -> None:
     for line in dict.fromkeys(re.findall(r"^python (\w+\.py.*)$", text, re.MULTILINE)):
         arguments = shlex.split(line, comments=True)
         named = re.search(r"--output-dir output/([\w-]+)", line)
-        if (named[1] if named else "default") in {folder for folder, _ in links}:
+        its_folder = named[1] if named else "default"
+        if any(folder == its_folder for folder, _ in links):
             print(f"\n$ python {shlex.join(arguments)}", flush=True)
             if arguments[0] == "reinforce_with_baseline.py":
                 arguments.append("--resume")
