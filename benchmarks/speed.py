@@ -204,11 +204,16 @@ def growth() -> None:
         "seeds": "--episodes 200 --num-seeds {}",
         "audit": "--episodes 8 --batch-episodes 8 --audit {}000",
     }
-    command(f"{task} --episodes 2")  # the very first one compiles
-    start_up = command(f"{task} --episodes 2").seconds
+
+    def quickest(its_flags: str) -> Cost:
+        """A short command is mostly start-up, whose noise would swamp the rest."""
+        return min(command(f"{task} {its_flags}") for _ in range(3))
+
+    start_up = quickest("--episodes 2").seconds
     for name, flag in flags.items():
-        sizes = (1, 10) if name == "audit" else (4, 40)
-        small, large = (command(f"{task} {flag.format(size)}") for size in sizes)
+        size = 1 if name == "audit" else 4
+        small = quickest(flag.format(size))
+        large = command(f"{task} {flag.format(10 * size)}")
         slower = (large.seconds - start_up) / (small.seconds - start_up) / 10
         row(
             f"10× the {name}: time per step; peak memory", slower, large.megabytes / small.megabytes
