@@ -349,7 +349,7 @@ class Clock:
         discounts = gamma ** torch.arange(task.step_limit).double()
         self.discounted_steps = discounts.cumsum(0)  # 1, 1 + γ, 1 + γ + γ², ...
         self.step_limit = task.step_limit
-        self.horizon = nn.Buffer(torch.tensor(0))  # the task's own last step, or 0 if it has none
+        self.horizon = nn.Buffer(torch.tensor(0))  # the task's own length, or 0 if it has none
         self.longest = 0
 
     def observe(self, episode: Episode) -> None:
@@ -362,9 +362,11 @@ class Clock:
             self.longest = episode.steps
 
     def time_left(self, steps: Tensor) -> Tensor:
-        last_step = (int(self.horizon) or self.step_limit) - 1
+        length = int(self.horizon) if self.horizon > 0 else self.step_limit
+        last_step = length - 1
         steps_left = (last_step - steps).clamp(min=0)
-        return (self.discounted_steps[steps_left] / self.discounted_steps[last_step]).float()
+        at_the_start = self.discounted_steps[last_step]
+        return (self.discounted_steps[steps_left] / at_the_start).float()
 
 
 class RecentSteps:
@@ -392,15 +394,18 @@ class RecentSteps:
         self.enough_to_fit = is_first_batch or self.new_steps >= self.STEPS_PER_FIT
 
         self.episodes += zip(batch, returns, strict=True)
+        self.forget_the_oldest(keep_at_least=max(self.EPISODES, len(batch)))
+
+    def forget_the_oldest(self, keep_at_least: int) -> None:
         steps = sum(episode.steps for episode, _ in self.episodes)
-        while steps > self.STEPS and len(self.episodes) > max(self.EPISODES, len(batch)):
+        while steps > self.STEPS and len(self.episodes) > keep_at_least:
             oldest, _ = self.episodes.pop(0)
             steps -= oldest.steps
 
     def as_tensors(self) -> tuple[Tensor, Tensor, Tensor]:
         """s_t, t and G_t of every step."""
         states, steps = lab.states_and_steps([episode for episode, _ in self.episodes])
-        returns = torch.cat([returns for _, returns in self.episodes])
+        returns = torch.cat([its_returns for _, its_returns in self.episodes])
         return states, steps, returns
 
 

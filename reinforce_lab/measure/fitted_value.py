@@ -1,5 +1,6 @@
 """About the best that a critic of the state and the time could be, for one frozen policy."""
 
+import math
 from copy import deepcopy
 
 import torch
@@ -34,7 +35,7 @@ class FittedValue:
         residuals = targets - times @ self.line
         self.spread = residuals.square().mean().sqrt().item() or 1.0
 
-        held_out = -(-len(episodes) // 6)  # a sixth of the episodes, rounded up
+        held_out = math.ceil(len(episodes) / 6)
         training_rows = sum(episode.steps for episode in episodes[:-held_out])
         rounds = min(2 + len(episodes) // 8, MOST_ROUNDS)
         self.net = fit_network(inputs, (residuals / self.spread).float(), training_rows, rounds)

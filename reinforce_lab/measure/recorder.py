@@ -18,7 +18,13 @@ from reinforce_lab.errors import Diverged, RunFailed, failures_at
 from reinforce_lab.measure.algorithm import REFERENCE, Algorithm, Estimator, Method
 from reinforce_lab.measure.memory import memory_needed
 from reinforce_lab.measure.ratio import probes_of, rescales
-from reinforce_lab.measure.run import CURVES, FROM_SECOND_UPDATE, PER_EPISODE, Run, as_arrays
+from reinforce_lab.measure.run import (
+    CURVES,
+    PER_EPISODE,
+    Run,
+    as_arrays,
+    first_update_of,
+)
 from reinforce_lab.measure.scene import SceneFinder
 from reinforce_lab.measure.statistics import RISE_OVER, improving
 from reinforce_lab.measure.step_sample import StepSample
@@ -206,7 +212,7 @@ class Recorder:
             if name in PER_EPISODE:
                 curves[name] = curve[: int(self.curves["update_episode"][-1])]
             else:
-                curves[name] = curve[: updates - 1 if name in FROM_SECOND_UPDATE else updates]
+                curves[name] = curve[: updates - first_update_of(name)]
         curves["loss_variance"] = window_variances(curves["loss"], self.settings.window)
         return Run(
             method=self.method,

@@ -21,6 +21,11 @@ WHOLE_NUMBERS = ("steps", "update_episode")
 Weights = dict[str, Tensor]
 
 
+def first_update_of(curve_name: str) -> int:
+    """The update, counted from 0, at which a curve of updates starts. A variance needs two."""
+    return 1 if curve_name in FROM_SECOND_UPDATE else 0
+
+
 class Probe(TypedDict):
     """The variance ratio at one moment of a run."""
 
@@ -87,7 +92,7 @@ class Run:
         count = len(self.curves[name])
         if name in PER_EPISODE:
             return np.arange(1, count + 1)
-        first = 1 if name in FROM_SECOND_UPDATE else 0  # a variance needs two updates
+        first = first_update_of(name)
         return self.curves["update_episode"][first : first + count]
 
 

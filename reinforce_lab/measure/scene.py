@@ -117,7 +117,7 @@ class SceneFinder:
         scene = scene_of(shown, self.estimator(shown.batch))
         scene["after"] = self.recent[-1].number
         scene["angle"] = shown.episode.states[:, 2].clone()
-        has_network = any(True for _ in self.baseline.parameters())
+        has_network = len(list(self.baseline.parameters())) > 0
         if not has_network:
             return scene
 

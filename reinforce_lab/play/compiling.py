@@ -133,6 +133,12 @@ LAYER_OF: dict[Callable, Callable[..., Layer | None]] = {
 ASKS_ONLY_THE_SHAPE = (Tensor.dim, Tensor.size, Tensor.shape.__get__)  # type: ignore[attr-defined]
 
 
+def is_log_sum_exp_of(longer: Chain, chain: Chain) -> bool:
+    if len(longer) != len(chain) + 1 or longer[-1].kind != LOG_SUM_EXP:
+        return False
+    return all(ours is theirs for ours, theirs in zip(chain, longer[:-1], strict=True))
+
+
 class Tracer(TorchFunctionMode):
     """Follows the state through `forward`. A tensor that does not depend on it is a constant."""
 
@@ -173,10 +179,9 @@ class Tracer(TorchFunctionMode):
     ) -> Chain:
         chain = self.chains[id(followed[0])]
         if function is Tensor.sub and len(followed) == 2:  # as in `Categorical`
-            *before, last = self.chains[id(followed[1])] or [None]
-            require(last is not None and last.kind == LOG_SUM_EXP and len(before) == len(chain))
-            require(all(ours is theirs for ours, theirs in zip(chain, before, strict=True)))
-            return self.chains[id(followed[1])]
+            subtracted = self.chains[id(followed[1])]
+            require(is_log_sum_exp_of(subtracted, chain))
+            return subtracted
         require(len(followed) == 1)
         if function is torch.broadcast_tensors:  # as in `Normal`
             return chain

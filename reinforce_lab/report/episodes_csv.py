@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reinforce_lab.measure.run import FROM_SECOND_UPDATE, PER_EPISODE, Run
+from reinforce_lab.measure.run import PER_EPISODE, Run, first_update_of
 from reinforce_lab.report.results import Results
 
 COLUMNS = (
@@ -75,7 +75,7 @@ def curves_of(rows: list[Row]) -> dict[str, list[float]]:
         if name in PER_EPISODE:
             curves[name] = [float(row[name]) for row in rows]
         elif name not in ("method", "seed", "episode"):
-            first = 1 if name in FROM_SECOND_UPDATE else 0
+            first = first_update_of(name)
             cells = [row[name] for row in updates[first:]]
             if any(cells):
                 curves[name] = [float(cell or "nan") for cell in cells]
