@@ -221,7 +221,7 @@ class Recorder:
             curves=as_arrays(curves),
             policy=deepcopy(dict(self.policy.state_dict())),
             baseline=deepcopy(dict(self.baseline.state_dict())),
-            note=self.actor.note,
+            note=self.actor.sampler.note,
             reward_threshold=self.env.task.reward_threshold,
             wrappers=wrapper_statistics(self.env),
             finished=False,

@@ -1,155 +1,67 @@
-"""Draw a policy's actions quickly, and from the run's own random stream."""
+"""A stand-in for the policy while it plays.
+
+These two classes pass on whatever they are asked, which makes Python slow to find even their own
+attributes. So they do as little as possible, and leave the work to the `Sampler`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.distributions import Categorical, Distribution, Normal
+from torch.distributions import Distribution
 
-from reinforce_lab.notes import say_once
-from reinforce_lab.play import kernel
-from reinforce_lab.play.compiling import CompiledPolicy, NotCompilable, require, standard_form
 from reinforce_lab.play.episodes import FlatEnv, as_states
-from reinforce_lab.play.randomness import global_states, in_bulk, isolated
+from reinforce_lab.play.sampler import Sampler
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Policy
 
-NOT_COMPILED = "The policy is not a plain stack of layers that can be compiled: it plays in torch."
-
-
-def new_tensors(choice: int) -> Iterator[Tensor]:
-    """torch makes small tensors far faster by the dozen than one by one."""
-    return in_bulk(lambda: torch.full([128], choice).unbind())
-
 
 class Actor:
-    """Stands in for the policy: `actor(state).sample()` is `policy(state).sample()`, but faster."""
+    """`actor(state).sample()` is `policy(state).sample()`, but faster."""
 
     def __init__(self, policy: Policy, env: FlatEnv, greedy: bool = False) -> None:
         self.policy = policy
-        self.state_size = env.task.state_size
-        self.action_size = env.task.action_size
-        self.stream = env.stream
-        self.greedy = greedy
-        self.network: CompiledPolicy | None = None
-        self.draw: Callable[[np.ndarray], Tensor] = self._draw_in_torch
-        self.tensors: list[Iterator[Tensor]] = []  # for each choice
-        self.note = ""  # for the user
-        if env.rollout != "torch":
-            self._compile_if_it_repeats()
+        self.sampler = Sampler(policy, env, greedy)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "policy"), name)
 
     def __call__(self, state: np.ndarray | Tensor) -> Choice:
-        return Choice(self, state.copy() if type(state) is np.ndarray else as_states(state))
-
-    def _compile_if_it_repeats(self) -> None:
-        """A `forward` that draws random numbers, or that counts its calls, has no fixed copy."""
-        try:
-            with isolated(0):
-                before = global_states()
-                first = CompiledPolicy(self.policy, self.state_size)
-                second = CompiledPolicy(self.policy, self.state_size)
-                require(global_states() == before)
-            require(np.array_equal(first.numbers, second.numbers, equal_nan=True))
-            self._use(second)
-        except NotCompilable:
-            self._give_up()
+        its_own_copy = state.copy() if type(state) is np.ndarray else as_states(state)
+        return Choice(self.sampler, its_own_copy)
 
     def refresh(self) -> None:
-        """Compile the policy again, as it is now."""
-        if self.network is None:
-            return
-        try:
-            self._use(CompiledPolicy(self.policy, self.state_size))
-        except NotCompilable:
-            self._give_up()
-
-    def _use(self, network: CompiledPolicy) -> None:
-        """Choose how to draw. The two usual cases take a single call of the kernel."""
-        self.network = network
-        arrays = (network.table, network.numbers, network.scaling)
-        if not self.greedy and network.sd is not None:
-            self.act = partial(kernel.act_continuously, *arrays, network.sd)
-            self.draw = self._draw_continuous
-        elif not self.greedy and len(network.shape) == 1:
-            self.act = partial(kernel.act, *arrays)
-            self.draw = self._draw_one_choice
-            self.tensors = self.tensors or [new_tensors(each) for each in range(network.shape[0])]
-        else:
-            self.draw = self._draw_from_outputs
-
-    def _give_up(self) -> None:
-        self.network = None
-        self.draw = self._draw_in_torch
-        self.note = NOT_COMPILED
-        say_once(self.note)
-
-    def _draw_one_choice(self, state: np.ndarray) -> Tensor:
-        choice = self.act(state, next(self.stream.uniforms))
-        return next(self.tensors[choice])
-
-    def _draw_continuous(self, state: np.ndarray) -> Tensor:
-        noise = self.stream.normals(self.action_size)
-        return torch.from_numpy(self.act(state, noise))
-
-    def _draw_from_outputs(self, state: np.ndarray) -> Tensor:
-        assert self.network is not None
-        outputs = self.network(state)
-        if self.network.sd is None:
-            return self._draw_from_softmax(outputs)
-        return self._draw_from_gaussian(outputs, self.network.sd)
-
-    def _draw_in_torch(self, state: np.ndarray) -> Tensor:
-        with torch.inference_mode():
-            pi = self.policy(torch.from_numpy(as_states(state)[None]))
-        parts = standard_form(pi)
-        if isinstance(parts, Normal):
-            return self._draw_from_gaussian(parts.loc.numpy()[0], parts.scale.numpy()[0])
-        if isinstance(parts, Categorical):
-            return self._draw_from_softmax(parts.logits.numpy()[0])
-        actions = pi.mode if self.greedy else pi.sample()
-        return actions[0].clone()
-
-    def _draw_from_gaussian(self, mean: np.ndarray, sd: np.ndarray) -> Tensor:
-        if self.greedy:
-            return torch.from_numpy(mean)
-        noise = self.stream.normals(mean.size)
-        return torch.from_numpy(kernel.perturb(mean.ravel(), sd.ravel(), noise).reshape(mean.shape))
-
-    def _draw_from_softmax(self, logits: np.ndarray) -> Tensor:
-        if self.greedy:
-            return torch.from_numpy(np.array(logits.argmax(-1)))
-        if logits.ndim == 1:
-            return torch.tensor(kernel.choose(logits, next(self.stream.uniforms)))
-        return torch.tensor([kernel.choose(part, next(self.stream.uniforms)) for part in logits])
+        """Catch up with the policy's weights, and with anything else in it that has changed."""
+        self.sampler.compile_again()
 
 
 class Choice:
     """The policy's distribution in one state. All but a plain `sample` comes from torch's own."""
 
-    __slots__ = ("actor", "state")
+    __slots__ = ("sampler", "state")
 
-    def __init__(self, actor: Actor, state: np.ndarray) -> None:
-        self.actor = actor
+    def __init__(self, sampler: Sampler, state: np.ndarray) -> None:
+        self.sampler = sampler
         self.state = state
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.in_torch(), name)
 
     def in_torch(self) -> Distribution:
-        return self.actor.policy(torch.from_numpy(as_states(self.state)))
+        return self.sampler.policy(torch.from_numpy(as_states(self.state)))
 
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
         if sample_shape:
             return self.in_torch().sample(torch.Size(sample_shape))
-        if self.state.ndim > 1:  # several states, or one with a dimension for the batch
-            return torch.stack([Choice(self.actor, row).sample() for row in self.state])
-        return self.actor.draw(self.state)
+        state = self.state
+        if state.ndim == 1:
+            return self.sampler.draw(state)
+        return self.sample_each_row()
+
+    def sample_each_row(self) -> Tensor:
+        """For several states, or for one with a dimension for the batch."""
+        return torch.stack([Choice(self.sampler, row).sample() for row in self.state])

@@ -1,7 +1,8 @@
 """What numba compiles: a small network for one state, and the draw of an action.
 
 A network is a table with one row for each layer (its kind, its number of outputs, and where its
-numbers start), and one array that holds the numbers of all the layers.
+numbers start), and one array that holds the numbers of all the layers. Nothing here allocates
+memory, so a network also has a scratch array, with three rows as long as its widest layer.
 """
 
 import math
@@ -29,6 +30,8 @@ TWO = np.float32(2)
 def compiled(function: Callable) -> Any:
     # Reordered sums and unchecked divisions allow vector instructions. NaN still propagates.
     options: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    # With no arrays of its own, numba need not count references. That would double a step's time.
+    options["_nrt"] = False
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable, so every process compiles for itself
@@ -47,10 +50,10 @@ def narrow_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray) -> 
 
 
 @compiled
-def wide_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray) -> None:
+def wide_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray, spare: ndarray) -> None:
     """y = Wx + b, with the weights stored input by input, so that a zero input costs nothing."""
     size = len(y)
-    nonzero = np.empty(len(x), np.uint32)
+    nonzero = spare.view(np.uint32)
     count = 0
     for column in range(len(x)):
         nonzero[count] = column
@@ -82,8 +85,11 @@ def layer_norm(numbers: ndarray, x: ndarray) -> None:
     gains = numbers
     biases = numbers[size:]
     epsilon = numbers[2 * size]
-    mean = x.mean()
-    inverse_sd = 1 / math.sqrt(x.var() + epsilon)
+    mean = sum(x) / size
+    squares = 0.0
+    for value in x:
+        squares += (value - mean) ** 2
+    inverse_sd = 1 / math.sqrt(squares / size + epsilon)
     for i in range(size):
         x[i] = (x[i] - mean) * inverse_sd * gains[i] + biases[i]
 
@@ -126,11 +132,16 @@ def activation(kind: int, slope: float, x: ndarray) -> None:
 
 
 @compiled
-def network(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray) -> ndarray:
-    """The network's outputs. The rows of `scaling` are the states' mean, 1 / sd and bound."""
+def network(
+    table: ndarray, numbers: ndarray, scaling: ndarray, scratch: ndarray, state: ndarray
+) -> int:
+    """Put the outputs at the start of `scratch[0]`, and return how many there are.
+
+    The rows of `scaling` are the states' mean, 1 / sd and bound.
+    """
     if len(state) != scaling.shape[1]:  # compiled code checks no bounds by itself
         raise ValueError("the state does not have the size of the observation space")
-    x = np.empty(len(state), np.float32)
+    x = scratch[0, : len(state)]
     for i in range(len(state)):
         z_score = (state[i] - scaling[0, i]) * scaling[1, i]
         bound = scaling[2, i]
@@ -141,12 +152,14 @@ def network(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray) 
         outputs = table[layer, 1]
         its_numbers = numbers[table[layer, 2] :]
         if kind == LINEAR:  # its biases come first, and then its weights
-            y = np.empty(outputs, np.float32)
+            y = scratch[1, :outputs]
             if outputs < NARROW:
                 narrow_linear(its_numbers, its_numbers[outputs:], x, y)
             else:
-                wide_linear(its_numbers, its_numbers[outputs:], x, y)
-            x = y
+                wide_linear(its_numbers, its_numbers[outputs:], x, y, scratch[2])
+            x = scratch[0, :outputs]
+            for i in range(outputs):
+                x[i] = y[i]
         elif kind == AFFINE:  # its factors come first, and then its shifts
             for i in range(outputs):
                 x[i] = x[i] * its_numbers[i] + its_numbers[outputs + i]
@@ -156,7 +169,7 @@ def network(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray) 
             into_box(its_numbers, x)
         else:
             activation(kind, its_numbers[0], x)
-    return x
+    return len(x)
 
 
 @compiled
@@ -177,30 +190,48 @@ def choose(logits: ndarray, uniform: float) -> int:
 
 
 @compiled
-def act(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray, uniform: float) -> int:
-    return choose(network(table, numbers, scaling, state), uniform)
+def act(
+    table: ndarray,
+    numbers: ndarray,
+    scaling: ndarray,
+    scratch: ndarray,
+    state: ndarray,
+    uniform: float,
+) -> int:
+    outputs = network(table, numbers, scaling, scratch, state)
+    logits = scratch[0, :outputs]
+    return choose(logits, uniform)
 
 
 @compiled
 def act_continuously(
-    table: ndarray, numbers: ndarray, scaling: ndarray, sd: ndarray, state: ndarray, noise: ndarray
-) -> ndarray:
-    return perturb(network(table, numbers, scaling, state), sd, noise)
+    table: ndarray,
+    numbers: ndarray,
+    scaling: ndarray,
+    scratch: ndarray,
+    sd: ndarray,
+    state: ndarray,
+    draw: ndarray,
+) -> None:
+    outputs = network(table, numbers, scaling, scratch, state)
+    mean = scratch[0, :outputs]
+    shift_and_scale(mean, sd, draw)
 
 
 @compiled
-def perturb(mean: ndarray, sd: ndarray, noise: ndarray) -> ndarray:
-    """A draw from a Gaussian, given one from the standard normal."""
-    action = mean + sd * noise
-    if not fits(action, len(action)):
+def shift_and_scale(mean: ndarray, sd: ndarray, draw: ndarray) -> None:
+    """Turn a draw from the standard normal into one from this Gaussian, in place."""
+    for i in range(len(draw)):
+        draw[i] = mean[i] + sd[i] * draw[i]
+    if not fits(draw, len(draw)):
         raise Diverged("the action is not finite")
-    return action
 
 
 @compiled
-def clip(action: ndarray, low: ndarray, high: ndarray) -> ndarray:
-    """As NumPy's, which takes several times as long for a few numbers."""
-    return np.minimum(np.maximum(action, low), high)
+def clip(action: ndarray, low: ndarray, high: ndarray) -> None:
+    """In place. NumPy's own takes several times as long for a few numbers."""
+    for i in range(len(action)):
+        action[i] = np.minimum(np.maximum(action[i], low[i]), high[i])
 
 
 @compiled

@@ -8,7 +8,6 @@ Rare readings that are real differ from each other, so they are never taken for 
 
 import math
 
-import numpy as np
 from numpy import ndarray
 
 from reinforce_lab.play.kernel import compiled
@@ -52,8 +51,8 @@ def merged(first: Moments, second: Moments) -> Moments:
 def add_to_groups(groups: ndarray, values: ndarray) -> None:
     """Sort the values, and the earlier extremes, into the lowest, the highest and those between."""
     earlier = (read(groups[LOWEST]), read(groups[HIGHEST]))
-    low = values.min()
-    high = values.max()
+    low = min(values)
+    high = max(values)
     for count, value, _ in earlier:
         if count > 0:
             low = min(low, value)
@@ -118,7 +117,7 @@ def observe(
     if states.shape[1] < moments.shape[1]:  # compiled code checks no bounds by itself
         raise ValueError("the states do not have the size of the observation space")
     for column in columns:
-        values = states[:, column].astype(np.float64)
+        values = states[:, column]
         everything = read(moments[:, column])
         for value in values:
             everything = added(everything, value)

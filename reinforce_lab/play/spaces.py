@@ -217,10 +217,11 @@ def action_maker(space: ActionSpace) -> Callable[[Any], Action]:
 
 def as_float32_vector(box: Box, sample: Any) -> Action:
     """The usual continuous action, which we make quick."""
-    if type(sample) is torch.Tensor and not sample.requires_grad:
-        action = sample.numpy()
-        if action.dtype is FLOAT32 and action.shape == box.low.shape:
-            return kernel.clip(action, box.low, box.high)
+    if type(sample) is torch.Tensor:
+        action = np.array(sample.tolist(), FLOAT32)  # quicker than `numpy`, and it is a copy
+        if action.shape == box.low.shape:
+            kernel.clip(action, box.low, box.high)
+            return action
     return as_action(box, sample)
 
 

@@ -10,8 +10,8 @@ from torch import nn
 from torch.distributions import Categorical
 
 from reinforce_lab.play import kernel
-from reinforce_lab.play.actor import NOT_COMPILED
 from reinforce_lab.play.compiling import CompiledPolicy
+from reinforce_lab.play.sampler import NOT_COMPILED
 
 from helpers import Player, small_settings
 
@@ -57,8 +57,8 @@ def test_all_paths_play_the_same_episodes_to_the_last_reward(changes):
             assert (ours.score, ours.terminated) == (approx(theirs.score, 1e-3), theirs.terminated)
             assert ours.actions.numpy() == approx(theirs.actions.numpy(), abs=1e-2)
             assert ours.states.numpy() == approx(theirs.states.numpy(), abs=1e-2)
-        assert player.actor.network
-    assert plain.actor.network is None
+        assert player.actor.sampler.network
+    assert plain.actor.sampler.network is None
 
 
 def test_a_balancing_policy_is_stopped_at_500_steps():
@@ -70,7 +70,11 @@ def test_a_balancing_policy_is_stopped_at_500_steps():
             layer.weight.copy_(weight)
             layer.bias.zero_()
     (episode,) = player.play()
-    assert (episode.rewards, episode.terminated, player.actor.note) == ([1] * 500, False, "")
+    assert (episode.rewards, episode.terminated, player.actor.sampler.note) == (
+        [1] * 500,
+        False,
+        "",
+    )
 
 
 @pytest.mark.parametrize("width", [3, 37])
