@@ -362,7 +362,7 @@ class Clock:
             self.longest = episode.steps
 
     def time_left(self, steps: Tensor) -> Tensor:
-        length = int(self.horizon) if self.horizon > 0 else self.step_limit
+        length = int(self.horizon) or self.step_limit
         last_step = length - 1
         steps_left = (last_step - steps).clamp(min=0)
         at_the_start = self.discounted_steps[last_step]

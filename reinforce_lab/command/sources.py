@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from reinforce_lab.errors import THIS_PACKAGE, is_users_code
-from reinforce_lab.measure.algorithm import SCRIPT
+from reinforce_lab.measure.algorithm import SCRIPT, is_baseline_class
 from reinforce_lab.play.importing import import_users_module
 
 COMMANDS = ("render_cartpole_baseline", "reinforce-with-baseline", "render-cartpole-baseline")
@@ -38,8 +38,7 @@ def remove_script_and_methods() -> dict[str, ModuleType]:
     """Make Python forget the script, and the modules whose methods are built on that copy of it."""
     names = {SCRIPT, "reinforce_estimators"}
     for name in editable_modules().keys() - MAIN_MODULES:
-        classes = [each for each in vars(sys.modules[name]).values() if isinstance(each, type)]
-        if any(hasattr(each, "advantages") and hasattr(each, "learn") for each in classes):
+        if any(is_baseline_class(each) for each in vars(sys.modules[name]).values()):
             names.add(name)
     return {name: sys.modules.pop(name) for name in names if name in sys.modules}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import gymnasium as gym
 
@@ -35,6 +35,11 @@ Method = str | type["Baseline"]  # a name, or the class itself
 Estimator = Callable[[list[Episode]], "Estimate"]  # `batch_loss`, for one policy and baseline
 
 
+def is_baseline_class(thing: object) -> TypeGuard[type[Baseline]]:
+    """`issubclass` cannot tell, as every run of the script makes a `Baseline` of its own."""
+    return isinstance(thing, type) and hasattr(thing, "advantages") and hasattr(thing, "learn")
+
+
 @dataclass(frozen=True)
 class Algorithm:
     """The script hands its own parts over in this, so that any edit to them reaches the package."""
@@ -55,7 +60,7 @@ class Algorithm:
 
     def method(self, name: Method) -> type[Baseline]:
         """The class for one of `method_names`, or for `module:Class`. A class stands for itself."""
-        if isinstance(name, type) and hasattr(name, "advantages"):
+        if is_baseline_class(name):
             return name
         if not isinstance(name, str):
             raise BadInput(f"a method is a name or a subclass of Baseline, not {name!r}")
@@ -69,7 +74,7 @@ class Algorithm:
             )
         imported = import_users_module(module_name(module), f"--methods {name}")
         found = getattr(imported, class_name, None)
-        if not isinstance(found, type) or not hasattr(found, "advantages"):
+        if not is_baseline_class(found):
             raise BadInput(f"--methods {name}: {module} has no Baseline named {class_name!r}")
         return found
 

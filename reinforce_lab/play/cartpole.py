@@ -117,5 +117,5 @@ class QuickCartPole(CartPoleEnv):
         self._state = before
         self.steps_beyond_terminated = None
         their_state, *their_outcome = super().step(action)
-        self.quick = our_outcome == their_outcome and np.abs(our_state - their_state).max() < 1e-6
+        self.quick = our_outcome == their_outcome and math.dist(our_state, their_state) < 1e-6
         return their_state, *their_outcome

@@ -51,9 +51,9 @@ def vector(values: Tensor | float, size: int) -> np.ndarray:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Layer:
-    require(weight.dim() == 2 and weight.shape[1] == x.numel())
-    outputs = len(weight)
     weights = weight.detach().numpy()
+    require(weights.ndim == 2 and weights.shape[1] == x.numel())
+    outputs = len(weights)
     if outputs >= kernel.NARROW:
         weights = weights.T
     return Layer(kernel.LINEAR, outputs, [vector(0 if bias is None else bias, outputs), weights])
@@ -155,7 +155,7 @@ class Tracer(TorchFunctionMode):
     def followed_among(self, values: tuple | list) -> list[Tensor]:
         found = []
         for value in values:
-            if isinstance(value, tuple | list):
+            if isinstance(value, (tuple, list)):
                 found += self.followed_among(value)
             elif id(value) in self.chains:
                 found.append(value)

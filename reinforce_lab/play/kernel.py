@@ -27,18 +27,24 @@ ONE = np.float32(1)
 TWO = np.float32(2)
 
 
-def compiled(function: Callable) -> Any:
+def compiled(function: Callable, **options: Any) -> Any:
     # Reordered sums and unchecked divisions allow vector instructions. NaN still propagates.
-    options: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    # With no arrays of its own, numba need not count references. That would double a step's time.
-    options["_nrt"] = False
+    options |= {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable, so every process compiles for itself
         return njit(**options)(function)
 
 
-@compiled
+def compiled_in_place(function: Callable) -> Any:
+    """For a function that makes no arrays, and so can do without numba's runtime.
+
+    That runtime counts the references to each array, which takes as long as a small network does.
+    """
+    return compiled(function, _nrt=False)
+
+
+@compiled_in_place
 def narrow_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray) -> None:
     """y = Wx + b, with the weights stored output by output."""
     for row in range(len(y)):
@@ -49,7 +55,7 @@ def narrow_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray) -> 
         y[row] = total
 
 
-@compiled
+@compiled_in_place
 def wide_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray, spare: ndarray) -> None:
     """y = Wx + b, with the weights stored input by input, so that a zero input costs nothing."""
     size = len(y)
@@ -79,7 +85,7 @@ def wide_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray, spare
             y[row] += xa * wa[row] + xb * wb[row] + xc * wc[row] + xd * wd[row]
 
 
-@compiled
+@compiled_in_place
 def layer_norm(numbers: ndarray, x: ndarray) -> None:
     size = len(x)
     gains = numbers
@@ -94,7 +100,7 @@ def layer_norm(numbers: ndarray, x: ndarray) -> None:
         x[i] = (x[i] - mean) * inverse_sd * gains[i] + biases[i]
 
 
-@compiled
+@compiled_in_place
 def into_box(numbers: ndarray, x: ndarray) -> None:
     size = len(x)
     middle = numbers
@@ -105,7 +111,7 @@ def into_box(numbers: ndarray, x: ndarray) -> None:
         x[i] = middle[i] + half_width[i] * squashed
 
 
-@compiled
+@compiled_in_place
 def activation(kind: int, slope: float, x: ndarray) -> None:
     """Each kind has a loop of its own, which lets the simple ones use vector instructions."""
     if kind == RELU:
@@ -131,7 +137,7 @@ def activation(kind: int, slope: float, x: ndarray) -> None:
             x[i] = ONE / (ONE + math.exp(-x[i]))
 
 
-@compiled
+@compiled_in_place
 def network(
     table: ndarray, numbers: ndarray, scaling: ndarray, scratch: ndarray, state: ndarray
 ) -> int:
@@ -172,7 +178,7 @@ def network(
     return len(x)
 
 
-@compiled
+@compiled_in_place
 def choose(logits: ndarray, uniform: float) -> int:
     """The action into whose share of [0, 1) the uniform draw falls."""
     largest = logits[0]
@@ -189,7 +195,7 @@ def choose(logits: ndarray, uniform: float) -> int:
     return len(logits) - 1
 
 
-@compiled
+@compiled_in_place
 def act(
     table: ndarray,
     numbers: ndarray,
@@ -203,7 +209,7 @@ def act(
     return choose(logits, uniform)
 
 
-@compiled
+@compiled_in_place
 def act_continuously(
     table: ndarray,
     numbers: ndarray,
@@ -218,7 +224,7 @@ def act_continuously(
     shift_and_scale(mean, sd, draw)
 
 
-@compiled
+@compiled_in_place
 def shift_and_scale(mean: ndarray, sd: ndarray, draw: ndarray) -> None:
     """Turn a draw from the standard normal into one from this Gaussian, in place."""
     for i in range(len(draw)):
@@ -227,14 +233,14 @@ def shift_and_scale(mean: ndarray, sd: ndarray, draw: ndarray) -> None:
         raise Diverged("the action is not finite")
 
 
-@compiled
+@compiled_in_place
 def clip(action: ndarray, low: ndarray, high: ndarray) -> None:
     """In place. NumPy's own takes several times as long for a few numbers."""
     for i in range(len(action)):
         action[i] = np.minimum(np.maximum(action[i], low[i]), high[i])
 
 
-@compiled
+@compiled_in_place
 def fits(state: ndarray, size: int) -> bool:
     """Whether the state has this many numbers, and all of them are finite."""
     total = 0.0

@@ -8,6 +8,7 @@ Rare readings that are real differ from each other, so they are never taken for 
 
 import math
 
+import numpy as np
 from numpy import ndarray
 
 from reinforce_lab.play.kernel import compiled
@@ -51,8 +52,8 @@ def merged(first: Moments, second: Moments) -> Moments:
 def add_to_groups(groups: ndarray, values: ndarray) -> None:
     """Sort the values, and the earlier extremes, into the lowest, the highest and those between."""
     earlier = (read(groups[LOWEST]), read(groups[HIGHEST]))
-    low = min(values)
-    high = max(values)
+    low = values.min()
+    high = values.max()
     for count, value, _ in earlier:
         if count > 0:
             low = min(low, value)
@@ -117,7 +118,7 @@ def observe(
     if states.shape[1] < moments.shape[1]:  # compiled code checks no bounds by itself
         raise ValueError("the states do not have the size of the observation space")
     for column in columns:
-        values = states[:, column]
+        values = states[:, column].astype(np.float64)
         everything = read(moments[:, column])
         for value in values:
             everything = added(everything, value)

@@ -10,7 +10,9 @@ from torch import nn
 from torch.distributions import Categorical
 
 from reinforce_lab.play import kernel
+from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.compiling import CompiledPolicy
+from reinforce_lab.play.randomness import isolated
 from reinforce_lab.play.sampler import NOT_COMPILED
 
 from helpers import Player, small_settings
@@ -350,9 +352,32 @@ def test_a_tutorials_loop_gives_the_stock_run(script, env, batched):
     )
 
 
-def test_an_action_that_is_changed_in_place_changes_no_other():
-    actor = Player(small_settings()).actor
-    actions = [actor(np.zeros(4, np.float32)).sample() for _ in range(200)]
-    for action in actions:
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+@pytest.mark.parametrize("greedy", [False, True])
+def test_an_action_is_changed_by_no_other(env, greedy):
+    player = Player(small_settings(env=env), opinionated=True)
+    with isolated(0):
+        actor = Actor(player.policy, player.env, greedy)
+    states = np.random.default_rng(0).normal(size=(300, player.task.state_size))
+    actions = []
+    expected = []
+    for state in states:
+        action = actor(state).sample()
+        expected.append(action.item() + 2)
         action += 2
-    assert {action.item() for action in actions} == {2, 3}
+        actions.append(action)
+    assert [action.item() for action in actions] == approx(expected)
+
+
+@pytest.mark.parametrize("name", ["network", "act", "draw", "greedy"])
+def test_the_actor_hides_none_of_the_policys_attributes(name):
+    player = Player(small_settings())
+    setattr(player.policy, name, "the policy's own")
+    assert getattr(player.actor, name) == "the policy's own"
+
+
+def test_the_environment_gets_a_clipped_copy_of_the_sample():
+    task = Player(small_settings(env="Pendulum-v1")).task
+    samples = torch.tensor([[-5.0], [0.5], [5.0]])
+    assert [task.to_action(sample).tolist() for sample in samples] == [[-2], [0.5], [2]]
+    assert samples.tolist() == [[-5], [0.5], [5]]
