@@ -1,4 +1,4 @@
-"""CPU time to a goal: `baseline` beside two tuned PPOs. Needs `pip install ".[ppo]"`.
+"""CPU time to a goal: `baseline` and `gae` beside two tuned PPOs. Needs `pip install ".[ppo]"`.
 
 A run ends when its last 100 training episodes average the goal. Imports and compiling are not
 timed. Every side has settings for each task. Ours come from `--tune`, which uses other seeds.
@@ -33,20 +33,42 @@ from reinforce_with_baseline import Settings, train
 GOALS = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -250}
 MOST_STEPS = 400_000
 FIRST_TUNING_SEED = 1000
+GAE_LAMBDA = 0.8  # not tuned, so that both of our methods have the same grid
 GRIDS: dict[str, dict[str, list]] = {
-    "CartPole-v1": {"batch_episodes": [1, 2, 4], "lr": [4e-3, 8e-3, 16e-3], "hidden": [16, 32]},
+    "CartPole-v1": {"batch_episodes": [2, 4, 8], "lr": [8e-3, 16e-3, 32e-3], "hidden": [8, 16]},
     "Acrobot-v1": {"gamma": [0.97, 0.99], "lr": [1e-3, 2e-3, 4e-3], "hidden": [32, 64]},
     "Pendulum-v1": {
-        "gamma": [0.95],
-        "batch_episodes": [1, 2, 3],
-        "lr": [4e-3, 8e-3, 16e-3],
-        "hidden": [32],
+        "gamma": [0.95, 0.97],
+        "batch_episodes": [2],
+        "lr": [3e-3, 4e-3, 6e-3],
+        "value_lr": [0.02],
+        "hidden": [32, 64],
     },
 }
-TUNED: dict[str, dict[str, Any]] = {  # from `--tune --seeds 4`
-    "CartPole-v1": {"batch_episodes": 4, "lr": 16e-3, "hidden": 16},
-    "Acrobot-v1": {"gamma": 0.97, "lr": 4e-3, "hidden": 64},
-    "Pendulum-v1": {"gamma": 0.95, "batch_episodes": 2, "lr": 8e-3, "hidden": 32},
+# From `--tune`, with `--seeds 32` on Pendulum, whose seeds differ much, and `--seeds 8` elsewhere.
+TUNED: dict[str, dict[str, dict[str, Any]]] = {
+    "baseline": {
+        "CartPole-v1": {"batch_episodes": 8, "lr": 32e-3, "hidden": 8},
+        "Acrobot-v1": {"gamma": 0.97, "lr": 4e-3, "hidden": 64},
+        "Pendulum-v1": {
+            "gamma": 0.95,
+            "batch_episodes": 2,
+            "lr": 3e-3,
+            "value_lr": 0.02,
+            "hidden": 64,
+        },
+    },
+    "gae": {
+        "CartPole-v1": {"batch_episodes": 4, "lr": 32e-3, "hidden": 8},
+        "Acrobot-v1": {"gamma": 0.99, "lr": 4e-3, "hidden": 64},
+        "Pendulum-v1": {
+            "gamma": 0.97,
+            "batch_episodes": 2,
+            "lr": 4e-3,
+            "value_lr": 0.02,
+            "hidden": 64,
+        },
+    },
 }
 
 ZOO: dict[str, dict[str, Any]] = {  # rl-baselines3-zoo's settings for Stable-Baselines3
@@ -126,7 +148,7 @@ class Stopwatch:
 Racer = Callable[[str, int, Stopwatch], None]
 
 
-def ours(changes: dict[str, Any], env: str, seed: int, stopwatch: Stopwatch) -> None:
+def ours(method: str, changes: dict[str, Any], env: str, seed: int, stopwatch: Stopwatch) -> None:
     def watch(recorder: Recorder) -> None:
         for episode in recorder.batch:
             stopwatch.add_episode(episode.score, episode.steps)
@@ -134,11 +156,11 @@ def ours(changes: dict[str, Any], env: str, seed: int, stopwatch: Stopwatch) -> 
             raise StopTraining
 
     settings = Settings(env=env, total_steps=MOST_STEPS, probe_episodes=0, **changes)
-    settings = replace(settings, value_hidden=settings.hidden)
-    train(replace(settings, episodes=2), "baseline", seed)  # this loads the kernels
+    settings = replace(settings, value_hidden=settings.hidden, gae_lambda=GAE_LAMBDA)
+    train(replace(settings, episodes=2), method, seed)  # this loads the kernels
     stopwatch.start()
     with suppress(StopTraining):
-        train(settings, "baseline", seed, watch)
+        train(settings, method, seed, watch)
 
 
 def stable_baselines(env: str, seed: int, stopwatch: Stopwatch) -> None:
@@ -208,28 +230,31 @@ def race(racer: Racer, env: str, seed: int, advance: Advance | None = None) -> R
 def tune_ours(seeds: int, tasks: tuple[str, ...]) -> None:
     """Print the settings with the least mean time. One seed that never arrives rules them out."""
     tuning_seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + seeds)
-    for env in tasks:
+    for env, method in product(tasks, TUNED):
         grid = GRIDS[env]
         times = {}
         for values in product(*grid.values()):
-            work = partial(race, partial(ours, dict(zip(grid, values, strict=True))), env)
+            changes = dict(zip(grid, values, strict=True))
+            work = partial(race, partial(ours, method, changes), env)
             results = run_all(work, tuning_seeds, worker_count(None))
             times[values] = fmean(result.seconds for result in results)
         best = min(times, key=lambda values: times[values])
-        print(env, dict(zip(grid, best, strict=True)), f"{times[best]:.2f} s", flush=True)
+        print(env, method, dict(zip(grid, best, strict=True)), f"{times[best]:.2f} s", flush=True)
 
 
-def main(seeds: int = 5, tune: bool = False, tasks: tuple[str, ...] = tuple(GOALS)) -> None:
-    """Print the table in docs/performance.md: medians over the seeds."""
+def main(seeds: int = 10, tune: bool = False, tasks: tuple[str, ...] = tuple(GOALS)) -> None:
+    """Print the rows of the table in docs/performance.md: medians over the seeds."""
     train(Settings(episodes=2), "baseline", 0)  # so that forked workers have the libraries
     if tune:
         return tune_ours(seeds, tasks)
-    print(f"{cpu_name()}\n\n| task | method | seconds | steps | arrive | time ÷ ours, tuned |")
-    print("|---|---|---|---|---|---|")
+    print(cpu_name(), end="\n\n")
+    print("| task | method | seconds | steps | arrive | time ÷ `baseline`'s | time ÷ `gae`'s |")
+    print("|---|---|---|---|---|---|---|")
     for env in tasks:
         racers: dict[str, Racer] = {
-            "`baseline`, tuned": partial(ours, TUNED[env]),
-            "`baseline`, defaults": partial(ours, {}),
+            "`baseline`, tuned": partial(ours, "baseline", TUNED["baseline"][env]),
+            "`gae`, tuned": partial(ours, "gae", TUNED["gae"][env]),
+            "`baseline`, defaults": partial(ours, "baseline", {}),
             "Stable-Baselines3": stable_baselines,
         }
         if env == "Pendulum-v1" and find_spec("rltools") and shutil.which("g++"):
@@ -238,15 +263,25 @@ def main(seeds: int = 5, tune: bool = False, tasks: tuple[str, ...] = tuple(GOAL
         for seed, name in product(range(seeds), racers):  # in turns, so that noise hits all alike
             results[name].append(race(racers[name], env, seed))
 
-        our_seconds = median(result.seconds for result in results["`baseline`, tuned"])
-        for name, its_results in results.items():
-            seconds = median(result.seconds for result in its_results)
-            steps = median(result.steps for result in its_results)
-            arrived = sum(result.seconds < math.inf for result in its_results)
-            cells = (
-                f"{seconds:.2f} | {steps:,.0f} | {arrived}/{seeds} | {seconds / our_seconds:.1f}"
-            )
-            print(f"| {env} | {name} | {cells} |", flush=True)
+        print_rows(env, results)
+
+
+def print_rows(env: str, results: dict[str, list[Result]]) -> None:
+    seconds = {name: median(result.seconds for result in results[name]) for name in results}
+    for name, its_results in results.items():
+        steps = median(result.steps for result in its_results)
+        arrived = sum(result.seconds < math.inf for result in its_results)
+        cells = [
+            env,
+            name,
+            f"{seconds[name]:.2f}",
+            f"{steps:,.0f}",
+            f"{arrived}/{len(its_results)}",
+        ]
+        for method in TUNED:
+            ratio = seconds[name] / seconds[f"`{method}`, tuned"]
+            cells.append(f"{ratio:.2f}")
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
