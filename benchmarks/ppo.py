@@ -33,7 +33,7 @@ from reinforce_with_baseline import Settings, train
 GOALS = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -250}
 MOST_STEPS = 400_000
 FIRST_TUNING_SEED = 1000
-GAE_LAMBDA = 0.8  # not tuned, so that both of our methods have the same grid
+GAE_LAMBDA = 0.8  # fixed, so that both of our methods have the same grid
 GRIDS: dict[str, dict[str, list]] = {
     "CartPole-v1": {"batch_episodes": [2, 4, 8], "lr": [8e-3, 16e-3, 32e-3], "hidden": [8, 16]},
     "Acrobot-v1": {"gamma": [0.97, 0.99], "lr": [1e-3, 2e-3, 4e-3], "hidden": [32, 64]},
