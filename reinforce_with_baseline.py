@@ -152,6 +152,7 @@ class Baseline(nn.Module):
         return torch.zeros(len(states))
 
     def values_of(self, batch: list[Episode]) -> list[Tensor]:
+        """b_t for a whole batch, with one tensor for each episode."""
         return [self(episode.states) for episode in batch]
 
     def advantages(
@@ -244,7 +245,8 @@ def batch_loss(
     # many programs do, is a bias, because the actions decided how many steps there were.
     if settings.loss_reduction == "mean":
         lengths = torch.tensor([episode.steps for episode in batch])
-        weights = weights / lengths.repeat_interleave(lengths)
+        length_at_each_step = lengths.repeat_interleave(lengths)  # [2, 3] -> [2, 2, 3, 3, 3]
+        weights = weights / length_at_each_step
     divisor = len(states) if settings.loss_reduction == "batch-mean" else len(batch)
     loss = policy_loss(log_probs, weights) / divisor
     return Estimate(loss, returns, values, advantages)
@@ -362,7 +364,7 @@ class Clock:
             self.longest = episode.steps
 
     def time_left(self, steps: Tensor) -> Tensor:
-        length = int(self.horizon) or self.step_limit
+        length = int(self.horizon) or self.step_limit  # the limit, where there is no horizon
         last_step = length - 1
         steps_left = (last_step - steps).clamp(min=0)
         at_the_start = self.discounted_steps[last_step]
@@ -447,6 +449,7 @@ class TimeAwareValue(StateValue):
 
     def values_of(self, batch: list[Episode]) -> list[Tensor]:
         """All the episodes in one pass, which is far quicker where they are short."""
+        # A subclass may have changed `forward`, and a single pass would then skip that change.
         has_own_forward = type(self).forward is not TimeAwareValue.forward
         if len(batch) == 1 or has_own_forward:
             return super().values_of(batch)

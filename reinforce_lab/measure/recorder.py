@@ -18,13 +18,7 @@ from reinforce_lab.errors import Diverged, RunFailed, failures_at
 from reinforce_lab.measure.algorithm import REFERENCE, Algorithm, Estimator, Method
 from reinforce_lab.measure.memory import memory_needed
 from reinforce_lab.measure.ratio import probes_of, rescales
-from reinforce_lab.measure.run import (
-    CURVES,
-    PER_EPISODE,
-    Run,
-    as_arrays,
-    first_update_of,
-)
+from reinforce_lab.measure.run import CURVES, PER_EPISODE, Run, as_arrays, first_update_of
 from reinforce_lab.measure.scene import SceneFinder
 from reinforce_lab.measure.statistics import RISE_OVER, improving
 from reinforce_lab.measure.step_sample import StepSample
@@ -112,9 +106,8 @@ class Recorder:
         env.steps_that_fit = self.steps_that_fit
 
         self.during_update = DuringUpdate()
-        self.clean_up.callback(
-            self.policy.register_forward_hook(self.during_update.after_pass).remove
-        )
+        handle = self.policy.register_forward_hook(self.during_update.after_pass)
+        self.clean_up.callback(handle.remove)
 
         # Copy the gradient as `backward` delivers it, before anything can clip it.
         self.weights = trainable(self.policy)

@@ -91,7 +91,7 @@ class Sampler:
 
     def _draw_continuous(self, state: np.ndarray) -> Tensor:
         action = self.stream.normals(self.action_size)
-        self.act(state, action)  # this shifts and scales it
+        self.act(state, action)  # in place, from a standard normal draw into the action
         return torch.from_numpy(action)
 
     def _draw_from_outputs(self, state: np.ndarray) -> Tensor:
