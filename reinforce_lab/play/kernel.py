@@ -1,8 +1,11 @@
 """What numba compiles: a small network for one state, and the draw of an action.
 
 A network is a table with one row for each layer (its kind, its number of outputs, and where its
-numbers start), and one array that holds the numbers of all the layers. Nothing here allocates
-memory, so a network also has a scratch array, with three rows as long as its widest layer.
+numbers start), and one array that holds the numbers of all the layers. It works in a scratch array
+of three rows, each as long as its widest layer.
+
+The code uses offsets where slices would read better. numba counts the references to every slice,
+and that takes longer than a small network does.
 """
 
 import math
@@ -20,173 +23,178 @@ REACH = 2.0  # how far an action's mean may go, in half-widths of its box
 
 LINEAR, AFFINE, INTO_BOX, LAYER_NORM, RELU, LEAKY_RELU, ELU, TANH, SIGMOID, SILU, GELU = range(11)
 
+X, Y, NONZERO = range(3)  # the rows of the scratch array: a layer's inputs, outputs, and a list
+
 # Python's own floats would widen every sum to float64.
 ZERO = np.float32(0)
 HALF = np.float32(0.5)
 ONE = np.float32(1)
 TWO = np.float32(2)
 
+unsigned: Any = np.uint64  # an index that might be negative would rule out vector instructions
 
-def compiled(function: Callable, **options: Any) -> Any:
+
+def compiled(function: Callable) -> Any:
     # Reordered sums and unchecked divisions allow vector instructions. NaN still propagates.
-    options |= {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    options: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable, so every process compiles for itself
         return njit(**options)(function)
 
 
-def compiled_in_place(function: Callable) -> Any:
-    """For a function that makes no arrays, and so can do without numba's runtime.
-
-    That runtime counts the references to each array, which takes as long as a small network does.
-    """
-    return compiled(function, _nrt=False)
 
 
-@compiled_in_place
-def narrow_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray) -> None:
-    """y = Wx + b, with the weights stored output by output."""
-    for row in range(len(y)):
-        total = biases[row]
-        its_weights = weights[row * len(x) :]
-        for column in range(len(x)):
-            total += its_weights[column] * x[column]
-        y[row] = total
-
-
-@compiled_in_place
-def wide_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray, spare: ndarray) -> None:
-    """y = Wx + b, with the weights stored input by input, so that a zero input costs nothing."""
-    size = len(y)
-    nonzero = spare.view(np.uint32)
-    count = 0
-    for column in range(len(x)):
-        nonzero[count] = column
-        count += int(x[column] != 0)  # an `if` would be mispredicted half of the time
+@compiled
+def narrow_linear(numbers: ndarray, start: int, scratch: ndarray, inputs: int, size: int) -> None:
+    """y = Wx + b. The biases come first, and then the weights, output by output."""
     for row in range(size):
-        y[row] = biases[row]
+        total = numbers[start + row]
+        weights = unsigned(start + size + row * inputs)
+        for column in range(unsigned(inputs)):
+            total += numbers[weights + column] * scratch[X, column]
+        scratch[Y, row] = total
+
+
+@compiled
+def wide_linear(numbers: ndarray, start: int, scratch: ndarray, inputs: int, size: int) -> None:
+    """The same, with the weights stored input by input, so that a zero input costs nothing."""
+    count = 0
+    for column in range(inputs):
+        scratch[NONZERO, count] = column
+        count += int(scratch[X, column] != 0)  # an `if` would be mispredicted half of the time
+    for row in range(unsigned(size)):
+        scratch[Y, row] = numbers[unsigned(start) + row]
 
     # Taking four inputs at a time saves three of every four passes over y.
+    weights = start + size
     for first in range(0, count, 4):
-        a = nonzero[first]
-        b = nonzero[min(first + 1, count - 1)]
-        c = nonzero[min(first + 2, count - 1)]
-        d = nonzero[min(first + 3, count - 1)]
-        xa = x[a]
-        xb = x[b] if b > a else ZERO  # past the last input, the others count as zero
-        xc = x[c] if c > b else ZERO
-        xd = x[d] if d > c else ZERO
-        wa = weights[a * size :]
-        wb = weights[b * size :]
-        wc = weights[c * size :]
-        wd = weights[d * size :]
-        for row in range(size):
-            y[row] += xa * wa[row] + xb * wb[row] + xc * wc[row] + xd * wd[row]
+        a = int(scratch[NONZERO, first])
+        b = int(scratch[NONZERO, min(first + 1, count - 1)])
+        c = int(scratch[NONZERO, min(first + 2, count - 1)])
+        d = int(scratch[NONZERO, min(first + 3, count - 1)])
+        xa = scratch[X, a]
+        xb = scratch[X, b] if b > a else ZERO  # past the last input, the others count as zero
+        xc = scratch[X, c] if c > b else ZERO
+        xd = scratch[X, d] if d > c else ZERO
+        for row in range(unsigned(size)):
+            wa = numbers[unsigned(weights + a * size) + row]
+            wb = numbers[unsigned(weights + b * size) + row]
+            wc = numbers[unsigned(weights + c * size) + row]
+            wd = numbers[unsigned(weights + d * size) + row]
+            scratch[Y, row] += xa * wa + xb * wb + xc * wc + xd * wd
 
 
-@compiled_in_place
-def layer_norm(numbers: ndarray, x: ndarray) -> None:
-    size = len(x)
-    gains = numbers
-    biases = numbers[size:]
-    epsilon = numbers[2 * size]
-    mean = sum(x) / size
+@compiled
+def layer_norm(numbers: ndarray, start: int, scratch: ndarray, size: int) -> None:
+    total = 0.0
+    for i in range(size):
+        total += scratch[X, i]
+    mean = total / size
     squares = 0.0
-    for value in x:
-        squares += (value - mean) ** 2
+    for i in range(size):
+        squares += (scratch[X, i] - mean) ** 2
+    epsilon = numbers[start + 2 * size]
     inverse_sd = 1 / math.sqrt(squares / size + epsilon)
     for i in range(size):
-        x[i] = (x[i] - mean) * inverse_sd * gains[i] + biases[i]
+        gain = numbers[unsigned(start + i)]
+        bias = numbers[unsigned(start + size + i)]
+        scratch[X, i] = (scratch[X, i] - mean) * inverse_sd * gain + bias
 
 
-@compiled_in_place
-def into_box(numbers: ndarray, x: ndarray) -> None:
-    size = len(x)
-    middle = numbers
-    half_width = numbers[size:]
-    bounded = numbers[2 * size :]
-    for i, value in enumerate(x):
-        squashed = REACH * math.tanh(value / REACH) if bounded[i] else value
-        x[i] = middle[i] + half_width[i] * squashed
+@compiled
+def into_box(numbers: ndarray, start: int, scratch: ndarray, size: int) -> None:
+    for i in range(size):
+        middle = numbers[start + i]
+        half_width = numbers[start + size + i]
+        is_bounded = numbers[start + 2 * size + i]
+        value = scratch[X, i]
+        squashed = REACH * math.tanh(value / REACH) if is_bounded else value
+        scratch[X, i] = middle + half_width * squashed
 
 
-@compiled_in_place
-def activation(kind: int, slope: float, x: ndarray) -> None:
+@compiled
+def activation(kind: int, slope: float, scratch: ndarray, size: int) -> None:
     """Each kind has a loop of its own, which lets the simple ones use vector instructions."""
     if kind == RELU:
-        for i in range(len(x)):
-            x[i] = ZERO if x[i] < 0 else x[i]
+        for i in range(size):
+            x = scratch[X, i]
+            scratch[X, i] = ZERO if x < 0 else x
     elif kind == LEAKY_RELU:
-        for i in range(len(x)):
-            x[i] = max(x[i], ZERO) + slope * min(x[i], ZERO)
+        for i in range(size):
+            x = scratch[X, i]
+            scratch[X, i] = max(x, ZERO) + slope * min(x, ZERO)
     elif kind == ELU:
-        for i in range(len(x)):
-            x[i] = max(x[i], ZERO) + slope * (math.exp(min(x[i], ZERO)) - ONE)
+        for i in range(size):
+            x = scratch[X, i]
+            scratch[X, i] = max(x, ZERO) + slope * (math.exp(min(x, ZERO)) - ONE)
     elif kind == TANH:  # the library's exp is several times quicker than its tanh
-        for i in range(len(x)):
-            x[i] = ONE - TWO / (ONE + math.exp(TWO * x[i]))
+        for i in range(size):
+            x = scratch[X, i]
+            scratch[X, i] = ONE - TWO / (ONE + math.exp(TWO * x))
     elif kind == GELU:
-        for i in range(len(x)):
-            x[i] = HALF * x[i] * (ONE + math.erf(math.sqrt(HALF) * x[i]))
+        for i in range(size):
+            x = scratch[X, i]
+            scratch[X, i] = HALF * x * (ONE + math.erf(math.sqrt(HALF) * x))
     elif kind == SILU:
-        for i in range(len(x)):
-            x[i] = x[i] / (ONE + math.exp(-x[i]))
+        for i in range(size):
+            x = scratch[X, i]
+            scratch[X, i] = x / (ONE + math.exp(-x))
     elif kind == SIGMOID:
-        for i in range(len(x)):
-            x[i] = ONE / (ONE + math.exp(-x[i]))
+        for i in range(size):
+            x = scratch[X, i]
+            scratch[X, i] = ONE / (ONE + math.exp(-x))
 
 
-@compiled_in_place
+@compiled
 def network(
     table: ndarray, numbers: ndarray, scaling: ndarray, scratch: ndarray, state: ndarray
 ) -> int:
-    """Put the outputs at the start of `scratch[0]`, and return how many there are.
+    """Put the outputs at the start of `scratch[X]`, and return how many there are.
 
     The rows of `scaling` are the states' mean, 1 / sd and bound.
     """
     if len(state) != scaling.shape[1]:  # compiled code checks no bounds by itself
         raise ValueError("the state does not have the size of the observation space")
-    x = scratch[0, : len(state)]
     for i in range(len(state)):
         z_score = (state[i] - scaling[0, i]) * scaling[1, i]
         bound = scaling[2, i]
-        x[i] = min(max(z_score, -bound), bound)
+        scratch[X, i] = min(max(z_score, -bound), bound)
 
+    size = len(state)
     for layer in range(len(table)):
+        inputs = size
         kind = table[layer, 0]
-        outputs = table[layer, 1]
-        its_numbers = numbers[table[layer, 2] :]
-        if kind == LINEAR:  # its biases come first, and then its weights
-            y = scratch[1, :outputs]
-            if outputs < NARROW:
-                narrow_linear(its_numbers, its_numbers[outputs:], x, y)
+        size = table[layer, 1]
+        start = table[layer, 2]
+        if kind == LINEAR:
+            if size < NARROW:
+                narrow_linear(numbers, start, scratch, inputs, size)
             else:
-                wide_linear(its_numbers, its_numbers[outputs:], x, y, scratch[2])
-            x = scratch[0, :outputs]
-            for i in range(outputs):
-                x[i] = y[i]
+                wide_linear(numbers, start, scratch, inputs, size)
+            for i in range(size):
+                scratch[X, i] = scratch[Y, i]
         elif kind == AFFINE:  # its factors come first, and then its shifts
-            for i in range(outputs):
-                x[i] = x[i] * its_numbers[i] + its_numbers[outputs + i]
+            for i in range(size):
+                scratch[X, i] = scratch[X, i] * numbers[start + i] + numbers[start + size + i]
         elif kind == LAYER_NORM:
-            layer_norm(its_numbers, x)
+            layer_norm(numbers, start, scratch, size)
         elif kind == INTO_BOX:
-            into_box(its_numbers, x)
+            into_box(numbers, start, scratch, size)
         else:
-            activation(kind, its_numbers[0], x)
-    return len(x)
+            activation(kind, numbers[start], scratch, size)
+    return size
 
 
-@compiled_in_place
+@compiled
 def choose(logits: ndarray, uniform: float) -> int:
     """The action into whose share of [0, 1) the uniform draw falls."""
     largest = logits[0]
-    for logit in logits:
-        largest = max(largest, logit)
+    for action in range(len(logits)):
+        largest = max(largest, logits[action])
     total = 0.0
-    for logit in logits:
-        total += math.exp(logit - largest)
+    for action in range(len(logits)):
+        total += math.exp(logits[action] - largest)
     remaining = uniform * total
     for action in range(len(logits) - 1):
         remaining -= math.exp(logits[action] - largest)
@@ -195,7 +203,7 @@ def choose(logits: ndarray, uniform: float) -> int:
     return len(logits) - 1
 
 
-@compiled_in_place
+@compiled
 def act(
     table: ndarray,
     numbers: ndarray,
@@ -205,11 +213,11 @@ def act(
     uniform: float,
 ) -> int:
     outputs = network(table, numbers, scaling, scratch, state)
-    logits = scratch[0, :outputs]
+    logits = scratch[X, :outputs]
     return choose(logits, uniform)
 
 
-@compiled_in_place
+@compiled
 def act_continuously(
     table: ndarray,
     numbers: ndarray,
@@ -220,11 +228,11 @@ def act_continuously(
     draw: ndarray,
 ) -> None:
     outputs = network(table, numbers, scaling, scratch, state)
-    mean = scratch[0, :outputs]
+    mean = scratch[X, :outputs]
     shift_and_scale(mean, sd, draw)
 
 
-@compiled_in_place
+@compiled
 def shift_and_scale(mean: ndarray, sd: ndarray, draw: ndarray) -> None:
     """Turn a draw from the standard normal into one from this Gaussian, in place."""
     for i in range(len(draw)):
@@ -233,14 +241,14 @@ def shift_and_scale(mean: ndarray, sd: ndarray, draw: ndarray) -> None:
         raise Diverged("the action is not finite")
 
 
-@compiled_in_place
+@compiled
 def clip(action: ndarray, low: ndarray, high: ndarray) -> None:
     """In place. NumPy's own takes several times as long for a few numbers."""
     for i in range(len(action)):
         action[i] = np.minimum(np.maximum(action[i], low[i]), high[i])
 
 
-@compiled_in_place
+@compiled
 def fits(state: ndarray, size: int) -> bool:
     """Whether the state has this many numbers, and all of them are finite."""
     total = 0.0
