@@ -4,9 +4,9 @@
 
 G_t is the return from step t on, and b_t is the baseline. The methods differ in b_t alone.
 
-The first half of this file is the algorithm as the textbook has it. The second half holds our
-refinements, which you may skip. Run the file, or import it and call `train`. docs/method.md has
-the mathematics, and docs/recipes.md has the usual edits.
+The first half of this file is the algorithm as the textbook has it, and the measurement of its
+variance. The second half holds our refinements, which you may skip. Run the file, or import it and
+call `train`. docs/method.md has the mathematics, and docs/recipes.md has the usual edits.
 """
 
 import math
@@ -22,7 +22,8 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 from torch.optim.lr_scheduler import LambdaLR
 
-import reinforce_lab as lab  # measuring, saving and drawing: none of it changes the algorithm
+# The package records, saves and draws. It also has the layers that scale states and actions.
+import reinforce_lab as lab
 from reinforce_lab import POSITIVE, Episode, Range, Run, Standardize, Task, environments
 
 
@@ -239,7 +240,9 @@ def batch_loss(
     states = torch.cat([episode.states for episode in batch])
     actions = torch.cat([episode.actions for episode in batch])
     log_probs = policy(states).log_prob(actions)
-    weights = torch.cat(advantages).detach()
+    weights = torch.cat(advantages)
+    if weights.requires_grad:  # a method with its own `advantages` has not detached its values
+        weights = weights.detach()
 
     # The theorem sums over steps, and averages over episodes. Dividing by a number of steps, as
     # many programs do, is a bias, because the actions decided how many steps there were.
@@ -270,6 +273,38 @@ def update(
     return estimate
 
 
+# ---- How noisy is the gradient? ----
+
+
+class GradientVariance:
+    """How far single gradients g stray from their mean: Σ ‖g − mean g‖² / (n − 1).
+
+    A window holds the gradients of the last n updates. One has the method's own, and the other has
+    those that the very same episodes would have given without a baseline.
+    """
+
+    def __init__(
+        self, policy: Policy, optimizer: torch.optim.Optimizer, task: Task, settings: Settings
+    ) -> None:
+        self.policy = policy
+        self.settings = settings
+        self.own = lab.WindowVariance(settings.window)
+        self.without = lab.WindowVariance(settings.window)
+        self.no_baseline = Baseline(task, settings)
+        # A hook copies the gradient as `backward` delivers it, before anything can clip it.
+        self.gradient = lab.GradientCopy(policy, optimizer)
+
+    def add_without_baseline(self, batch: list[Episode]) -> None:
+        """Before the update: the gradient of this batch with b = 0."""
+        with torch.random.fork_rng(devices=[]):  # measuring must use up no random numbers
+            loss = batch_loss(self.policy, self.no_baseline, batch, self.settings).loss
+        self.without.add(lab.gradient_of(loss, lab.trainable(self.policy)))
+
+    def add_own(self) -> None:
+        """After the update: the gradient that it followed."""
+        self.own.add(self.gradient.take())
+
+
 # ---- Training ----
 
 
@@ -284,7 +319,8 @@ def train(
         baseline = recorder.baseline_type(env.task, settings)
         optimizer, scheduler = make_optimizer(policy, settings)
         actor = lab.Actor(policy, env)  # a compiled copy of the policy, which plays much faster
-        recorder.watch(env, actor, baseline)
+        variance = GradientVariance(policy, optimizer, env.task, settings)
+        recorder.watch(env, actor, baseline, variance)
 
         episodes_left = settings.episodes or math.inf
         steps_left = settings.total_steps or math.inf
@@ -294,8 +330,11 @@ def train(
             episodes_left -= len(batch)
             steps_left -= sum(episode.steps for episode in batch)
 
-            recorder.before_update(batch)  # measures the gradient without a baseline
+            if recorder.compares_with_vanilla:
+                variance.add_without_baseline(batch)
             estimate = update(policy, optimizer, baseline, batch, settings)
+            variance.add_own()
+
             scheduler.step()  # lower the learning rate
             lab.update_standardizers([policy, baseline], batch)
             recorder.add(batch, estimate)
@@ -488,7 +527,7 @@ class TimeAwareValue(StateValue):
 
 
 METHODS: dict[str, type[Baseline]] = {  # reinforce_estimators.py has more
-    "vanilla": Baseline,
+    "vanilla": Baseline,  # the base class has b_t = 0, and so subtracts nothing
     "baseline": TimeAwareValue,
     "state-only": StateValue,
     "constant": ConstantBaseline,

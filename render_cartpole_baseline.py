@@ -1,7 +1,6 @@
 """Replay trained policies as GIFs: one for each, and one with all of them side by side."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,9 +21,8 @@ from reinforce_lab.notes import plural
 from reinforce_lab.play.environments import without_module
 from reinforce_lab.report.colours import colours
 from reinforce_lab.report.panels import Show
-from reinforce_lab.store.files import staged
+from reinforce_lab.store.earlier import replacing
 from reinforce_lab.store.locks import Locks
-from reinforce_lab.store.ownership import refuse_to_replace_others
 from reinforce_lab.store.run_files import load_run
 from reinforce_with_baseline import Settings, algorithm
 
@@ -41,7 +39,6 @@ def render_experiment(script: Algorithm, settings: Settings, options: ReplayOpti
     jobs = [plan_run(script, settings, method, options.output_dir) for method in options.methods]
     jobs = [replace(job, seed=options.seed or 0) for job in jobs]
     replays.check_renderer(script, jobs[0].settings)
-    refuse_to_replace_others(gif_paths(jobs[0].settings.env, options.methods, options))
     with Locks() as locks:
         locks.claim([options.output_dir])
         files = find_saved_runs(jobs, options.workers)
@@ -65,15 +62,9 @@ def render_files(
     for path, run in zip(files, runs, strict=True):
         name = run.method if methods.count(run.method) == 1 else path.stem
         subjects.append(Subject(name, run))
-    names = [subject.name for subject in subjects]
-    refuse_to_replace_others(gif_paths(runs[0].settings["env"], names, options))
     with Locks() as locks:
         locks.claim([options.output_dir])
         write_gifs(script, subjects, options)
-
-
-def gif_paths(env_id: str, names: Sequence[str], options: ReplayOptions) -> list[Path]:
-    return [options.output_dir / name for name in replays.gif_names(env_id, names)]
 
 
 def write_gifs(script: Algorithm, subjects: list[Subject], options: ReplayOptions) -> None:
@@ -87,8 +78,9 @@ def write_gifs(script: Algorithm, subjects: list[Subject], options: ReplayOption
         show.colour = colour
         print_returns(show)
 
-    files = gif_paths(first_run.settings["env"], [subject.name for subject in subjects], options)
-    with staged(options.output_dir, files) as temporaries:
+    names = replays.gif_names(first_run.settings["env"], [subject.name for subject in subjects])
+    files = [options.output_dir / name for name in names]
+    with replacing(options.output_dir, files) as temporaries:
         contents: list[list[Show] | Show] = [shows, *shows]  # the comparison comes first
         gifs = run_all(replays.encode, contents, workers)
         for path, gif in zip(files, gifs, strict=True):

@@ -9,7 +9,7 @@ import tyro
 
 from reinforce_lab import Episode, Recorder
 from reinforce_lab.errors import StopTraining
-from reinforce_lab.measure.variance import WindowVariance, gradient_of
+from reinforce_lab.measure.variance import WindowVariance, gradient_of, trainable
 from reinforce_with_baseline import Baseline, Settings, play_episode, train
 
 
@@ -22,7 +22,7 @@ def variance_under(baseline: Baseline, recorder: Recorder, episodes: list[Episod
     variance = WindowVariance(len(episodes))
     for episode in episodes:
         loss = recorder.estimator(baseline)([episode]).loss
-        variance.add(gradient_of(loss, recorder.weights))
+        variance.add(gradient_of(loss, trainable(recorder.policy)))
     return variance.value
 
 

@@ -7,11 +7,14 @@ script's functions through an `Algorithm`, and imports its classes only for the 
 from importlib import import_module
 from typing import Any
 
+from reinforce_lab.command.auditing import audit_methods
+from reinforce_lab.command.export import export_run
 from reinforce_lab.measure.agents import agent_of
 from reinforce_lab.measure.algorithm import Algorithm, Method
 from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.trained import evaluate_run, restore_networks
+from reinforce_lab.measure.variance import GradientCopy, WindowVariance, gradient_of, trainable
 from reinforce_lab.play import environments, tasks
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv, states_and_steps
@@ -25,11 +28,9 @@ from reinforce_lab.play.scaling import (
 )
 from reinforce_lab.play.spaces import Task
 from reinforce_lab.report.audit_table import Audit
-from reinforce_lab.report.auditing import audit_methods
 from reinforce_lab.report.loading import load_results
 from reinforce_lab.settings import POSITIVE, Range
 from reinforce_lab.start_up import loading_libraries
-from reinforce_lab.store.export import export_run
 from reinforce_lab.store.run_files import load_run
 
 tasks.register()

@@ -56,8 +56,7 @@ def drawing_experiment(monkeypatch, capsys):
 @pytest.fixture
 def experiment(drawing_experiment, monkeypatch):
     """Builds the figures, but does not rasterise them, which would be most of a small run."""
-    mark = "https://matplotlib.org/"
-    monkeypatch.setattr(figures.parts.Page, "savefig", lambda _, path, **__: path.write_text(mark))
+    monkeypatch.setattr(figures.parts.Page, "savefig", lambda _, path, **__: path.touch())
     return drawing_experiment
 
 

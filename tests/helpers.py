@@ -67,7 +67,7 @@ def made_up_run(method, seed, returns, steps=None, ratios=(), window=2, **curves
     }
     arrays = as_arrays(given | curves)
     probes = [
-        {"episode": index * count // (len(ratios) - 1), "steps": 2, "variance_ratio": ratio}
+        {"episode": index * count // (len(ratios) - 1), "variance_ratio": ratio}
         for index, ratio in enumerate(ratios)
     ]
     settings = plain(script.Settings(episodes=count, window=window))

@@ -1,1 +1,1 @@
-"""The two commands: flags, planning, sweeps, workers and exit statuses."""
+"""What users start: the two commands with their flags and workers, audits and exports."""

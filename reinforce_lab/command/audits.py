@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from reinforce_lab.command.jobs import Job
 from reinforce_lab.command.options import Options
 from reinforce_lab.command.planning import Experiment
 from reinforce_lab.command.workers import run_all, worker_count
@@ -10,7 +11,6 @@ from reinforce_lab.measure.audit import SeedAudit, audit_seed
 from reinforce_lab.measure.batches import budget
 from reinforce_lab.notes import Advance
 from reinforce_lab.report.audit_table import Audit
-from reinforce_lab.store.jobs import Job
 
 
 def audit_experiments(experiments: list[Experiment], options: Options) -> list[Audit | None]:

@@ -8,7 +8,6 @@ from reinforce_lab.report import table, writing
 from reinforce_lab.report.loading import load_together
 from reinforce_lab.report.results import Results
 from reinforce_lab.store.locks import Locks
-from reinforce_lab.store.ownership import refuse_to_replace_others
 
 
 def compare(options: Options) -> None:
@@ -22,7 +21,6 @@ def compare(options: Options) -> None:
         if (options.output_dir / "summary.json").exists():  # it holds an experiment's own reports
             options.output_dir /= "comparison"
         reports = writing.figures_and_tables(results, options.output_dir)
-        refuse_to_replace_others(reports)
         locks.claim([options.output_dir])
         publish(reports, [table.report(results), differences], options)
 

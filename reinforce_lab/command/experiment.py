@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from reinforce_lab.command.audits import audit_experiments
@@ -17,13 +16,11 @@ from reinforce_lab.command.sweeps import SweepPlan, plan_sweep, plan_tuned
 from reinforce_lab.command.training import train_experiments
 from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.algorithm import Algorithm
-from reinforce_lab.measure.memory import check_reports_fit
 from reinforce_lab.notes import say
 from reinforce_lab.plain_values import as_json
 from reinforce_lab.report import table, writing
 from reinforce_lab.settings import flag
 from reinforce_lab.store.locks import Locks
-from reinforce_lab.store.ownership import refuse_to_replace_others
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Settings
@@ -48,16 +45,17 @@ def run(algorithm: Algorithm, settings: Settings, options: Options) -> None:
         if options.against not in options.methods:
             raise BadInput(f"--against takes one of --methods: {', '.join(options.methods)}")
 
-    if options.sweep is None:
-        experiment = plan_experiment(algorithm, settings, options)
-        with claim_folders([experiment], options):
+    with Locks() as locks:
+        if options.sweep is None:
+            experiment = plan_experiment(algorithm, settings, options)
+            locks.claim([options.output_dir])
             if options.audit:
                 run_audit(experiment, options)
             else:
                 run_experiment(experiment, options)
-    else:
-        plan = plan_sweep(algorithm, settings, options)
-        with claim_folders(list(plan.experiments.values()), options, plan.name):
+        else:
+            plan = plan_sweep(algorithm, settings, options)
+            locks.claim([options.output_dir, *(each.folder for each in plan.experiments.values())])
             if options.audit:
                 run_audit_sweep(plan, options)
             else:
@@ -80,27 +78,6 @@ def check_combination(options: Options) -> None:
         raise BadInput("--audit takes none of --tune, --eval-episodes and --against")
     if options.tune and not sweeps:
         raise BadInput("--tune needs a --sweep of a setting, as in: --sweep lr 5e-4 1e-3 2e-3")
-
-
-@contextmanager
-def claim_folders(
-    experiments: Sequence[Experiment], options: Options, swept: str = ""
-) -> Iterator[None]:
-    """Make sure that the reports can be written, before any time goes into training."""
-    jobs = [job for experiment in experiments for job in experiment.jobs]
-    check_reports_fit(sum(job.settings.episodes or 0 for job in jobs))
-
-    folders = [experiment.folder for experiment in experiments]
-    names = writing.AUDIT_FILES if options.audit else writing.EXPERIMENT_FILES
-    paths = [folder / name for folder in folders for name in names]
-    if options.tune:
-        paths += [options.output_dir / name for name in names]
-    if swept and not options.audit:
-        paths += [options.output_dir / name for name in writing.sweep_files(swept)]
-    refuse_to_replace_others(paths)
-    with Locks() as locks:
-        locks.claim([options.output_dir, *folders])
-        yield
 
 
 def run_experiment(experiment: Experiment, options: Options, heading: str = "") -> None:
@@ -134,11 +111,6 @@ def run_audit_sweep(plan: SweepPlan, options: Options) -> None:
     reports: writing.Reports = {}
     tables = []
     for (value, experiment), audit in zip(plan.experiments.items(), audits, strict=True):
-        if audit is None:
-            reports |= writing.earlier_sweep_note(experiment.folder)
-            tables.append(f"{flag(plan.name)} {value}: training diverged.")
-        else:
-            reports |= writing.audit_reports(audit, experiment.folder)
-            reports[experiment.folder / writing.EARLIER_SWEEP] = writing.remove
-            tables.append(f"{flag(plan.name)} {value}: {audit}")
+        reports |= writing.audit_reports(audit, experiment.folder)
+        tables.append(f"{flag(plan.name)} {value}: {audit or 'training diverged.'}")
     publish(reports, tables, options)

@@ -17,7 +17,7 @@ class SharedOptions:
     methods: Annotated[tuple[str, ...], arg(metavar="NAME ...")] = (REFERENCE, "baseline")
     """any of the methods above, or module:Class of your own"""
     workers: Annotated[int | None, Range(1, 256)] = None  # processes; None takes the usable cores
-    output_dir: Path = Path("output")  # reports and GIFs here are replaced, runs are kept
+    output_dir: Path = Path("output")  # reports that are in the way move to earlier/ in it
 
     def after_interrupt(self) -> str:
         return "If you repeat the command, it reuses them, and trains the others from their start."

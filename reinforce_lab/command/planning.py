@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from reinforce_lab.command.jobs import Job
 from reinforce_lab.command.options import Options
 from reinforce_lab.command.sources import note_files
 from reinforce_lab.errors import BadInput
+from reinforce_lab.measure import memory
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.audit import check_audit_size
-from reinforce_lab.measure.batches import fewest_episodes_in_a_batch
-from reinforce_lab.measure.memory import memory_needed
 from reinforce_lab.notes import say_once
 from reinforce_lab.plain_values import Config, as_json
 from reinforce_lab.play.environments import find_id, time_limit
+from reinforce_lab.play.randomness import isolated
 from reinforce_lab.play.spaces import Task
 from reinforce_lab.report.results import differing
 from reinforce_lab.settings import SEEDS
 from reinforce_lab.store.identity import code_digest
-from reinforce_lab.store.jobs import Job
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Settings
@@ -45,14 +45,17 @@ def plan_run(
     """The job for seed 0, with the settings that were left open filled in."""
     settings = algorithm.completed(settings, method)
     settings = replace(settings, env=find_id(settings.env))
-    with algorithm.make_env(settings, 0) as env:
+    with isolated(0), algorithm.make_env(settings, 0) as env:
         task = Task.of(env)
+        policy = algorithm.policy_type(task, settings)
         code = code_digest(algorithm, method, settings.env, env)
     note_files()
 
-    memory = memory_needed(settings, task, audited_methods)
-    most_steps = settings.batch_steps + fewest_episodes_in_a_batch(settings) * task.step_limit
-    most_bytes = memory.fixed + memory.per_step * most_steps
+    needs = memory.needs_of_run(settings, task, policy, method)
+    if audited_methods:
+        needs |= memory.needs_of_audit(policy, audited_methods)
+    memory.check_memory(needs)
+
     limit = time_limit(settings)
     if limit is None:
         limit = task.step_limit
@@ -61,7 +64,7 @@ def plan_run(
             "--max-episode-steps changes that."
         )
     settings = replace(settings, value_lr=settings.value_lr or settings.lr, max_episode_steps=limit)
-    return Job(algorithm, settings, method, 0, code, folder, most_bytes)
+    return Job(algorithm, settings, method, 0, code, folder, sum(needs.values()))
 
 
 def plan_experiment(algorithm: Algorithm, settings: Settings, options: Options) -> Experiment:
@@ -74,6 +77,9 @@ def plan_experiment(algorithm: Algorithm, settings: Settings, options: Options) 
         audited_methods = len(options.methods)
         settings = algorithm.completed(settings, *options.methods)  # they share their batches
         check_audit_size(options.audit, settings)
+    else:
+        runs = len(options.methods) * options.num_seeds
+        memory.check_memory(memory.needs_of_reports(runs * (settings.episodes or 0)))
     templates = [
         plan_run(algorithm, settings, method, options.output_dir, audited_methods)
         for method in options.methods

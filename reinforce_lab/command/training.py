@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from reinforce_lab.command.jobs import Job, Outcome
 from reinforce_lab.command.options import Options
 from reinforce_lab.command.planning import Experiment
 from reinforce_lab.command.workers import run_all, worker_count
@@ -21,7 +22,6 @@ from reinforce_lab.play import kernel
 from reinforce_lab.report.results import Results
 from reinforce_lab.report.summary import Evaluation, summarise_evaluations
 from reinforce_lab.start_up import loading_libraries
-from reinforce_lab.store.jobs import Job, Outcome
 from reinforce_lab.store.run_files import load_run
 
 

@@ -16,12 +16,12 @@ import joblib
 import torch
 from tqdm import tqdm
 
+from reinforce_lab.command.jobs import Job
 from reinforce_lab.command.sources import Sources
 from reinforce_lab.errors import RunFailed
-from reinforce_lab.measure.memory import BUDGET
+from reinforce_lab.measure.memory import memory_limit
 from reinforce_lab.notes import Advance, say_once
 from reinforce_lab.store.files import uninterrupted
-from reinforce_lab.store.jobs import Job
 
 tqdm.monitor_interval = 0  # its thread would rule out forking
 BAR_FORMAT = "{l_bar}{bar}| {elapsed}, {remaining} to go{postfix}"
@@ -32,9 +32,9 @@ Result = TypeVar("Result")
 
 
 def worker_count(asked: int | None, jobs: Sequence[Job] = ()) -> int:
-    """Fewer than were asked for, where that many runs at once could exceed the memory budget."""
+    """Fewer than were asked for, where that many runs at once would not fit into memory."""
     largest = max((job.memory for job in jobs), default=1)
-    fitting = int(BUDGET // largest)
+    fitting = int(memory_limit() // largest)
     return max(1, min(asked or joblib.cpu_count(), fitting))
 
 

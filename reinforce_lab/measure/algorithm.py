@@ -40,6 +40,11 @@ def is_baseline_class(thing: object) -> TypeGuard[type[Baseline]]:
     return isinstance(thing, type) and hasattr(thing, "advantages") and hasattr(thing, "learn")
 
 
+def compares_with_vanilla(settings: Settings, method: str) -> bool:
+    """Whether a run also measures the variance that its episodes have without a baseline."""
+    return settings.probe_episodes > 0 and method != REFERENCE
+
+
 @dataclass(frozen=True)
 class Algorithm:
     """The script hands its own parts over in this, so that any edit to them reaches the package."""

@@ -63,7 +63,7 @@ def train_together(
                 seed_globals(seed)
                 baselines[name] = algorithm.method(method)(recorder.env.task, settings)
         batch = recorder.batch
-        idle = IdleOptimizer(recorder.weights)
+        idle = IdleOptimizer(trainable(recorder.policy))
         for name in followers:
             seed_globals((seed + recorder.env.episodes) % 2**32)  # whatever the others have drawn
             estimate = algorithm.update(recorder.policy, idle, baselines[name], batch, settings)

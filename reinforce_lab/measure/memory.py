@@ -1,72 +1,82 @@
-"""How much memory a run holds, so that one which would not fit is refused before it tries."""
+"""Refuse, before training, what cannot fit into memory.
+
+These are lower bounds. They count only arrays that are sure to be held at the same time.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
+from torch import nn
 
 from reinforce_lab.errors import BadInput
-from reinforce_lab.measure.batches import budget, fewest_episodes_in_a_batch
+from reinforce_lab.measure.algorithm import compares_with_vanilla
+from reinforce_lab.measure.batches import fewest_episodes_in_a_batch
+from reinforce_lab.measure.tally import BLOCKS
+from reinforce_lab.measure.variance import trainable
+from reinforce_lab.play.scaling import linear_layers
 from reinforce_lab.play.spaces import Task
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Settings
 
-BUDGET = 5e9  # bytes for all workers together, besides the libraries
-BYTES_TO_REPORT_AN_EPISODE = 200
+FLOAT32 = 4  # bytes
+CURVES_OF_AN_EPISODE = 32  # bytes
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+Needs = dict[str, float]  # bytes, by the flags that decide them
 
 
-class Memory(NamedTuple):
-    """The bytes that a run with the stock networks needs."""
-
-    fixed: float
-    per_step: float  # of the batch that is being played
-
-    @property
-    def steps_that_fit(self) -> float:
-        return (BUDGET - self.fixed) // self.per_step
+def memory_limit() -> int:
+    """In bytes. psutil knows the machine, but not a container's share of it."""
+    limits = [psutil.virtual_memory().total]
+    for name in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # no container, or one whose limit is "max"
+            limits.append(int(Path(name).read_text()))
+    return min(limits)
 
 
-def weights_of_mlp(width: int, task: Task) -> int:
-    return (width + 1) * (task.state_size + width + task.action_size + 2)
+def check_memory(needs: Needs) -> None:
+    total = sum(needs.values())
+    limit = memory_limit()
+    if total > limit:
+        to_blame = max(needs, key=lambda flags: needs[flags])
+        raise BadInput(
+            f"{to_blame}: this needs at least {total / 1e9:,.1f} GB of memory, "
+            f"and there are {limit / 1e9:,.1f} GB"
+        )
 
 
-def memory_needed(settings: Settings, task: Task, audited_methods: int = 0) -> Memory:
-    """The factors are measured bytes for each weight or number, with some room to spare."""
-    policy_weights = weights_of_mlp(settings.hidden, task)
-    critics = max(audited_methods, 1)
-    critic_weights = critics * weights_of_mlp(settings.value_hidden, task)
-    most_updates = math.ceil(budget(settings) / fewest_episodes_in_a_batch(settings))
-    kept_gradients = 2 * min(settings.window + 1, most_updates)  # with the baseline and without
-    audited_gradients = audited_methods + 8 if audited_methods else 0
+def needs_of_run(settings: Settings, task: Task, policy: nn.Module, method: str) -> Needs:
+    episodes = settings.episodes or math.inf
+    steps = settings.total_steps or math.inf
+    batch_episodes = fewest_episodes_in_a_batch(settings)
+    most_episodes_in_a_batch = settings.batch_steps + batch_episodes
+    most_steps_in_a_batch = settings.batch_steps + batch_episodes * task.step_limit
+    updates = min(episodes / most_episodes_in_a_batch, steps / most_steps_in_a_batch)
+    steps_in_a_batch = min(max(settings.batch_steps, batch_episodes), episodes, steps)
 
-    bytes_by_flags = {
-        "--window and --hidden": 4 * policy_weights * kept_gradients,
-        "--hidden and --value-hidden": 64 * policy_weights + 20 * critic_weights,
-        "--audit, --methods and --hidden": 150 * policy_weights * audited_gradients,
-        "--max-episode-steps": 30 * task.step_limit,  # the critic's clock
+    windows = 2 if compares_with_vanilla(settings, method) else 1
+    numbers_a_step = task.state_size + sum(layer.out_features for layer in linear_layers(policy))
+    return {
+        "--hidden": 4 * gradient_size(policy),  # the weights, their gradient and Adam's two means
+        "--window and --hidden": windows * min(settings.window, updates) * gradient_size(policy),
+        "--batch-steps and --hidden": FLOAT32 * numbers_a_step * steps_in_a_batch,
     }
-    fixed = sum(bytes_by_flags.values())
-    if fixed > BUDGET:
-        to_blame = max(bytes_by_flags, key=lambda flags: bytes_by_flags[flags])
-        raise BadInput(
-            f"{to_blame}: a run would need {fixed / 1e9:.1f} GB of memory, "
-            f"and the limit is {BUDGET / 1e9:g} GB"
-        )
-
-    activations = 9 * (settings.hidden + settings.value_hidden)
-    numbers_a_step = activations + 20 * critics * task.state_size + 12 * task.action_size
-    memory = Memory(fixed, per_step=400 + 4 * numbers_a_step)
-    if settings.batch_steps > memory.steps_that_fit:
-        raise BadInput(f"--batch-steps: only {memory.steps_that_fit:,.0f} steps fit into memory")
-    return memory
 
 
-def check_reports_fit(episodes: int) -> None:
-    """The reports hold every run's curves at once."""
-    most = int(BUDGET // BYTES_TO_REPORT_AN_EPISODE)
-    if episodes > most:
-        raise BadInput(
-            f"--episodes, --num-seeds, --methods and --sweep make {episodes:,} episodes in all, "
-            f"and the reports have memory for {most:,}"
-        )
+def needs_of_audit(policy: nn.Module, methods: int) -> Needs:
+    tallies = methods + 3  # the reference and its two controls have one each
+    return {"--audit, --methods and --hidden": tallies * BLOCKS * gradient_size(policy)}
+
+
+def needs_of_reports(episodes: int) -> Needs:
+    return {"--episodes and --num-seeds": CURVES_OF_AN_EPISODE * episodes}
+
+
+def gradient_size(policy: nn.Module) -> int:
+    return FLOAT32 * sum(weight.numel() for weight in trainable(policy))

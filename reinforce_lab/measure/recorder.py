@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from contextlib import ExitStack
 from copy import deepcopy
-from functools import partial
 from statistics import fmean
 from types import TracebackType
 from typing import TYPE_CHECKING, Annotated
@@ -15,20 +14,21 @@ import torch
 from torch import Tensor
 
 from reinforce_lab.errors import Diverged, RunFailed, failures_at
-from reinforce_lab.measure.algorithm import REFERENCE, Algorithm, Estimator, Method
-from reinforce_lab.measure.memory import memory_needed
-from reinforce_lab.measure.ratio import probes_of, rescales
+from reinforce_lab.measure.algorithm import (
+    Algorithm,
+    Estimator,
+    Method,
+    compares_with_vanilla,
+)
+from reinforce_lab.measure.memory import check_memory, needs_of_run
+from reinforce_lab.measure.ratio import rescales
 from reinforce_lab.measure.run import CURVES, PER_EPISODE, Run, as_arrays, first_update_of
 from reinforce_lab.measure.scene import SceneFinder
 from reinforce_lab.measure.statistics import RISE_OVER, improving
 from reinforce_lab.measure.step_sample import StepSample
 from reinforce_lab.measure.variance import (
-    WindowVariance,
-    gradient_of,
-    trainable,
     window_variances,
 )
-from reinforce_lab.measure.without_baseline import DuringUpdate
 from reinforce_lab.plain_values import plain
 from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
@@ -37,7 +37,7 @@ from reinforce_lab.play.wrappers import wrapper_statistics
 from reinforce_lab.settings import SEEDS, check_value
 
 if TYPE_CHECKING:
-    from reinforce_with_baseline import Baseline, Estimate, Policy, Settings
+    from reinforce_with_baseline import Baseline, Estimate, GradientVariance, Settings
 
 RESERVED_NAMES = {*CURVES, "method", "seed", "episode"} - {"value_loss"}  # yours may replace it
 
@@ -55,7 +55,7 @@ def check_shapes(batch: list[Episode], advantages: list[Tensor]) -> None:
 class Recorder:
     """Use it in a `with` block, which is seeded and reports any failure with its episode.
 
-    `train` calls `watch` once, `before_update` and `add` for each batch, and then `finish`.
+    `train` calls `watch` once, `add` for each batch, and then `finish`.
     """
 
     def __init__(self, algorithm: Algorithm, settings: Settings, method: Method, seed: int) -> None:
@@ -70,9 +70,7 @@ class Recorder:
         self.curves: dict[str, list[float]] = {name: [] for name in CURVES}
         self.batch: list[Episode] = []  # the latest
         self.largest_batch: list[Episode] = []
-        self.variance = WindowVariance(settings.window)
-        self.compares_with_vanilla = settings.probe_episodes > 0 and self.method != REFERENCE
-        self.variance_without = WindowVariance(settings.window)
+        self.compares_with_vanilla = compares_with_vanilla(self.settings, self.method)
         self.step_sample = StepSample()
 
     def __enter__(self) -> Recorder:
@@ -94,35 +92,18 @@ class Recorder:
         when = f"episode {started}" if started else "before episode 1"
         return f"{self.method}, seed {self.seed}, {when}"
 
-    def watch(self, env: FlatEnv, actor: Actor, baseline: Baseline) -> None:
+    def watch(
+        self, env: FlatEnv, actor: Actor, baseline: Baseline, variance: GradientVariance
+    ) -> None:
+        check_memory(needs_of_run(self.settings, env.task, actor.policy, self.method))
         self.env = env
         self.actor = actor
         self.policy = actor.policy
         self.baseline = baseline
-        self.vanilla = self.algorithm.method(REFERENCE)(env.task, self.settings)
+        self.variance = variance
+        self.vanilla = variance.no_baseline
         self.has_values = type(baseline).forward is not type(self.vanilla).forward
-        self.scene_finder = SceneFinder(env, self.policy, baseline, self.estimator(baseline))
-        self.steps_that_fit = memory_needed(self.settings, env.task).steps_that_fit
-        env.steps_that_fit = self.steps_that_fit
-
-        self.during_update = DuringUpdate()
-        handle = self.policy.register_forward_hook(self.during_update.after_pass)
-        self.clean_up.callback(handle.remove)
-
-        # Copy the gradient as `backward` delivers it, before anything can clip it.
-        self.weights = trainable(self.policy)
-        sizes = [weight.numel() for weight in self.weights]
-        self.gradient = np.zeros(sum(sizes), np.float32)
-        slots = np.split(self.gradient, np.cumsum(sizes)[:-1])
-        for weight, slot in zip(self.weights, slots, strict=True):
-            hook = partial(self._copy_gradient, slot.reshape(weight.shape))
-            handle = weight.register_post_accumulate_grad_hook(hook)
-            self.clean_up.callback(handle.remove)
-
-    def _copy_gradient(self, slot: np.ndarray, weight: Tensor) -> None:
-        assert weight.grad is not None
-        slot[...] = weight.grad.numpy()
-        self.during_update.measure_now(self.policy)
+        self.scene_finder = SceneFinder(env, baseline, self.estimator(baseline))
 
     @property
     def recent_return(self) -> float:
@@ -131,24 +112,13 @@ class Recorder:
     def estimator(self, baseline: Baseline) -> Estimator:
         return self.algorithm.estimator(self.policy, baseline, self.settings)
 
-    def before_update(self, batch: list[Episode]) -> None:
-        """Arrange to take the gradient that `vanilla` would get from this batch."""
-
-        def measure(policy: Policy) -> None:
-            estimate = self.algorithm.batch_loss(policy, self.vanilla, batch, self.settings)
-            self.variance_without.add(gradient_of(estimate.loss, self.weights))
-
-        if self.compares_with_vanilla:
-            self.during_update.due = measure
-
     def add(self, batch: list[Episode], estimate: Estimate, **own: float | Tensor) -> None:
         """Record an update. Each further keyword is a number of yours, and becomes a curve."""
         check_shapes(batch, estimate.advantages)
         loss = estimate.loss.item()
         if not math.isfinite(loss):
             raise Diverged("the loss is not finite")
-        self.variance.add(self.gradient.copy())
-        if not math.isfinite(self.variance.sum_of_squares):
+        if not math.isfinite(self.variance.own.sum_of_squares):
             raise Diverged("the gradient is not finite")
 
         self.batch = batch
@@ -156,9 +126,9 @@ class Recorder:
             self.largest_batch = batch
         self._add_episodes(batch, estimate)
         if self.curves["loss"]:  # a variance needs two updates
-            self.curves["grad_variance"].append(self.variance.value)
-            if self.variance_without.vectors:
-                self.curves["grad_variance_without"].append(self.variance_without.value)
+            self.curves["grad_variance"].append(self.variance.own.value)
+            if self.compares_with_vanilla:
+                self.curves["grad_variance_without"].append(self.variance.without.value)
         if self.has_values:
             errors = torch.cat(estimate.returns) - torch.cat(estimate.values).detach()
             own.setdefault("value_loss", errors.double().square().mean())
@@ -168,7 +138,6 @@ class Recorder:
         self.curves["loss"].append(loss)
         self.curves["update_episode"].append(episodes)
         self.scene_finder.consider(batch, estimate, episodes)
-        self.env.steps_that_fit = self.steps_that_fit  # the next batch has the memory to itself
 
     def _add_episodes(self, batch: list[Episode], estimate: Estimate) -> None:
         lengths = np.array([episode.steps for episode in batch])
@@ -228,11 +197,10 @@ class Recorder:
             if not weight.isfinite().all():
                 raise Diverged("a weight is not finite")
 
-        run.scene = self.scene_finder.finish(self.settings.gamma)
+        run.scene = self.scene_finder.finish()
         run.rescales = rescales(
             self.largest_batch, self.estimator(self.baseline), self.estimator(self.vanilla)
         )
-        if self.variance_without.vectors:
-            run.probes = probes_of(run)
+        if self.compares_with_vanilla:
             run.probe_sample = self.step_sample.of_episodes(improving(run.curves["return"]))
         return run

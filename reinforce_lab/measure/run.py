@@ -1,5 +1,6 @@
 """What comes of one training run."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict
@@ -9,6 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from reinforce_lab.measure.statistics import ROUNDING
 from reinforce_lab.plain_values import Config
 from reinforce_lab.play.wrappers import WrapperStatistics
 
@@ -31,7 +33,6 @@ class Probe(TypedDict):
 
     episode: int
     variance_ratio: float | None  # None where there is no variance without the baseline
-    steps: NotRequired[int]
     rescales: NotRequired[bool]
 
 
@@ -46,20 +47,9 @@ class Scene(TypedDict, total=False):
     after: int  # the episode after which the policy and the baseline were frozen
     angle: Tensor
     map_states: Tensor  # states that the policy visited,
+    map_returns: Tensor  # the return that followed each,
     map_values: Tensor  # and the baseline's value of each
     map_step: int  # at this step
-    # What it takes to roll out the true values, when the figure is drawn:
-    policy: Weights
-    baseline: Weights
-    map_logits: Tensor  # of that policy, to tell whether today's code still gives them
-    physics: dict[str, float | str]
-    # What the rollouts add. Run files of format 3 hold their true values already.
-    states: Tensor  # of a fresh episode, which takes the place of the training's
-    actions: Tensor
-    map_truth: Tensor
-    true_steps: Tensor
-    truth: Tensor
-    marks: dict[str, int]  # the steps of a real "rescue" and a real "mistake"
 
 
 @dataclass
@@ -70,7 +60,7 @@ class Run:
     seed: int
     settings: Config
     curves: dict[str, np.ndarray] = field(repr=False)
-    probes: list[Probe] = field(default_factory=list, repr=False)
+    stored_probes: list[Probe] = field(default_factory=list, repr=False)  # see `probes`
     probe_sample: Tensor = field(default_factory=lambda: torch.empty(0, 2), repr=False)
     policy: Weights = field(default_factory=dict, repr=False)
     baseline: Weights = field(default_factory=dict, repr=False)
@@ -86,6 +76,37 @@ class Run:
     @property
     def own_curves(self) -> list[str]:
         return [name for name in self.curves if name not in CURVES]
+
+    @property
+    def window_ratios(self) -> np.ndarray:
+        """One for each update from the second on. NaN where there is no variance to divide by."""
+        without = self.curves["grad_variance_without"]
+        with_baseline = self.curves["grad_variance"][: len(without)]
+        return with_baseline / np.where(without > 0, without, np.nan)
+
+    @property
+    def probes(self) -> list[Probe]:
+        """The variance ratio after every `probe_episodes` episodes, and after the last.
+
+        Older files stored their probes, and some of those cannot be derived from the curves.
+        """
+        was_measured = len(self.curves["grad_variance_without"]) or len(self.probe_sample)
+        if self.stored_probes or not was_measured:
+            return self.stored_probes
+        update_episodes = self.curves["update_episode"]
+        intervals_passed = update_episodes // self.settings["probe_episodes"]
+        is_probed = np.append(False, np.diff(intervals_passed) > 0)
+        is_probed[-1] = True
+        ratios = np.append(np.nan, self.window_ratios)  # the first update has none
+
+        probes = []
+        episodes = update_episodes[is_probed].tolist()
+        for episode, ratio in zip(episodes, ratios[is_probed].tolist(), strict=True):
+            probe = Probe(episode=episode, variance_ratio=None, rescales=self.rescales)
+            if not math.isnan(ratio):
+                probe["variance_ratio"] = 0.0 if ratio < ROUNDING else ratio
+            probes.append(probe)
+        return probes
 
     def episodes_of(self, name: str) -> np.ndarray:
         """The episode, counted from 1, at which each value of a curve was taken."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,6 +19,34 @@ def gradient_of(loss: Tensor, weights: list[nn.Parameter]) -> np.ndarray:
     """As one vector. This leaves `.grad` alone, and keeps the graph for other losses."""
     parts = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
     return np.concatenate([part.numpy() for part in parts], axis=None)
+
+
+class GradientCopy:
+    """Copies the policy's gradient as `backward` delivers it, before anything can clip it."""
+
+    def __init__(self, policy: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        weights = trainable(policy)
+        sizes = [weight.numel() for weight in weights]
+        self.vector = np.zeros(sum(sizes), np.float32)
+        self.has_stepped = False
+        slots = np.split(self.vector, np.cumsum(sizes)[:-1])
+        for weight, slot in zip(weights, slots, strict=True):
+            hook = partial(self._copy, slot.reshape(weight.shape))
+            weight.register_post_accumulate_grad_hook(hook)
+        optimizer.register_step_pre_hook(self._stop_copying)
+
+    def _copy(self, slot: np.ndarray, weight: Tensor) -> None:
+        if weight.grad is not None and not self.has_stepped:
+            slot[...] = weight.grad.numpy()
+
+    def _stop_copying(self, *_: object) -> None:
+        """A later `backward`, such as that of a critic which shares layers, is not the policy's."""
+        self.has_stepped = True
+
+    def take(self) -> np.ndarray:
+        """The gradient of the latest update, as one vector."""
+        self.has_stepped = False
+        return self.vector.copy()
 
 
 def variance_from_sums(count: int, sum_of_squares: float, square_of_sum: float) -> float:

@@ -34,6 +34,10 @@ def shows_cartpoles_readings(env: gym.Env, states: np.ndarray) -> bool:
     return np.allclose(core.state[::2], expected, atol=0.01 if semi_implicit else 1e-5)
 
 
+def pole_fell(cartpole: CartPoleEnv, angle: float) -> bool:
+    return abs(angle) > cartpole.theta_threshold_radians
+
+
 def step_is_patched() -> bool:
     code = getattr(CartPoleEnv.step, "__code__", None)
     return code is None or code.co_filename != GYMNASIUMS_FILE
@@ -100,7 +104,7 @@ class QuickCartPole(CartPoleEnv):
         velocity += dt * acceleration
         angle += dt * spin
         spin += dt * spin_rate
-        if abs(position) > self.x_threshold or abs(angle) > self.theta_threshold_radians:
+        if abs(position) > self.x_threshold or pole_fell(self, angle):
             return super().step(action)
         self._state = (position, velocity, angle, spin)
         return np.array(self._state, FLOAT32), 1.0, False, False, {}

@@ -1,6 +1,5 @@
 """The environment as `play_episode` sees it, and the episodes that come of it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,18 +9,13 @@ import torch
 from gymnasium.envs.classic_control import CartPoleEnv
 from torch import Tensor
 
-from reinforce_lab.errors import BadInput, Diverged, RunFailed
+from reinforce_lab.errors import Diverged, RunFailed
 from reinforce_lab.play import kernel
 from reinforce_lab.play.cartpole import QuickCartPole, is_bare_cartpole
 from reinforce_lab.play.groups import Groups
 from reinforce_lab.play.randomness import Purpose, Stream, seed_globals
 from reinforce_lab.play.spaces import Action, DoesNotFit, Observation, Task, name_of_reading
 from reinforce_lab.play.wrappers import OwnDtype, as_reward, return_recorder
-
-TOO_LONG = (
-    "a batch has more steps than the memory limit of 5 GB allows: lower --batch-episodes, "
-    "--batch-steps, --max-episode-steps or the layers' widths"
-)
 
 
 @dataclass
@@ -30,7 +24,6 @@ class Episode:
     actions: Tensor  # [T] choices counted from 0, or [T, parts]; a Box's are not yet clipped
     rewards: list[float]  # as the policy is paid, after any wrappers
     score: float = 0.0  # the task's own return, from beneath the wrappers
-    terminated: bool = False  # the task ended it, and not the time limit
     group: int = 0  # the episodes of a batch that have the same number are compared with each other
 
     @property
@@ -76,7 +69,6 @@ class FlatEnv(gym.Wrapper):
         self.groups = Groups(size=None)
         self.episodes = 0  # that have started
         self.steps = 0  # of the present episode
-        self.steps_that_fit = math.inf  # into the memory that is left for the present batch
         self.stays_open = False  # for an audit, which plays on after `train` has finished
 
         if rollout == "auto" and type(env.unwrapped) is CartPoleEnv:
@@ -124,8 +116,6 @@ class FlatEnv(gym.Wrapper):
         result = self.env.step(self.task.to_action(action))
         observation, reward, terminated, truncated, info = result
         self.steps += 1
-        if self.steps > self.steps_that_fit:
-            raise BadInput(TOO_LONG)
         try:
             state = self.state_of(observation)
         except Exception:
@@ -145,15 +135,11 @@ class FlatEnv(gym.Wrapper):
         """The steps that were just played, as tensors."""
         if not len(states) == len(actions) == len(rewards) > 0:
             raise RunFailed("play_episode must keep a state, an action and a reward for each step")
-        self.steps_that_fit -= len(states)
-        if self.steps_that_fit < 0:
-            raise BadInput(TOO_LONG)
         return Episode(
             states=torch.from_numpy(as_states(states).reshape(len(states), -1)),
             actions=self._as_actions(actions),
             rewards=list(map(float, rewards)),
             score=self.return_recorder.score,
-            terminated=bool(self.return_recorder.terminated),
             group=self.groups.add_episode(),
         )
 

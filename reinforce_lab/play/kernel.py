@@ -43,8 +43,6 @@ def compiled(function: Callable) -> Any:
         return njit(**options)(function)
 
 
-
-
 @compiled
 def narrow_linear(numbers: ndarray, start: int, scratch: ndarray, inputs: int, size: int) -> None:
     """y = Wx + b. The biases come first, and then the weights, output by output."""

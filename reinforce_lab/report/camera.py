@@ -3,6 +3,7 @@
 import gymnasium as gym
 from gymnasium.envs.classic_control import CartPoleEnv
 
+from reinforce_lab.play.cartpole import pole_fell
 from reinforce_lab.play.spaces import Action
 from reinforce_lab.play.wrappers import return_recorder
 from reinforce_lab.report import gifs, panels
@@ -66,7 +67,7 @@ class Camera(gym.Wrapper):
         core = self.unwrapped
         if isinstance(core, CartPoleEnv) and core.state is not None:
             position, _, angle, _ = core.state
-            if abs(angle) > core.theta_threshold_radians:
+            if pole_fell(core, angle):
                 return "fell"
             if abs(position) > core.x_threshold:
                 return "off the track"

@@ -2,33 +2,28 @@
 
 import csv
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from reinforce_lab.errors import BadInput, describe
 from reinforce_lab.measure.run import Probe, Run, as_arrays
+from reinforce_lab.measure.statistics import FINAL_EPISODES
 from reinforce_lab.measure.variance import window_variances
 from reinforce_lab.plain_values import Config, as_json
 from reinforce_lab.report.episodes_csv import read_episodes
 from reinforce_lab.report.results import Results, differing
-from reinforce_lab.report.summary import Summary, SummaryStatistic, summarise
+from reinforce_lab.report.summary import Summary
 from reinforce_lab.settings import flag
+from reinforce_lab.store.earlier import EARLIER, runs_folder
 from reinforce_lab.store.files import expand_home, safe_name
 from reinforce_lab.store.run_files import SETTINGS_OF_FORMAT_1, UnreadableRun, load_run
 
 FORMAT = 1  # of summary.json and audit.json
 NOT_OF_A_RUN = ("methods", "seed", "num_seeds", "target_return", "against", "eval_episodes")
-TOLERANCES: dict[SummaryStatistic, float] = {  # they leave room for a spreadsheet's rounding
-    "final_return": 1e-7,
-    "mean_return": 1e-7,
-    "drawdown": 1e-4,
-    "grad_variance": 0.01,
-}
 
 
 def load_results(folder: str | PathLike) -> Results:
@@ -89,18 +84,19 @@ class StoredExperiment:
         """Whether this is the run that the summary reports on."""
         if run.method != method or run.seed != self.config["seed"] + place or not run.finished:
             return False
-        summary = summarise([run])
-        for key, tolerance in TOLERANCES.items():
-            ours = summary.get(key)
-            stored = self.summaries[method].get(key)
-            if ours and stored:
-                value = stored["per_seed"][place]
-                if not np.isclose(ours["mean"] or 0, value or 0, rtol=tolerance, atol=1e-9):
-                    return False
-        return True
+        stored = self.summaries[method]
+        returns = run.curves["return"]
+        if "mean_return" in stored:
+            ours = returns.mean()
+            theirs = stored["mean_return"]["per_seed"][place]
+        else:  # the first two releases did not report that
+            ours = returns[-FINAL_EPISODES:].mean()
+            theirs = stored["final_return"]["per_seed"][place]
+        # This leaves room for a spreadsheet's rounding.
+        return theirs is not None and math.isclose(ours, theirs, rel_tol=1e-7, abs_tol=1e-9)
 
     def file_of(self, method: str, place: int) -> Path:
-        runs = self.folder / "runs"
+        runs = runs_folder(self.folder)
         if "run_files" in self.stored:
             return runs / Path(self.stored["run_files"][method][place]).name
         # Older summaries name no files. There, it is the one with their settings and numbers.
@@ -122,7 +118,7 @@ class StoredExperiment:
             run.rescales = self.summaries[method].get("rescales", False)
             for probe in self.summaries[method]["probe"]:
                 ratio = probe["variance_ratio"]["per_seed"][place]
-                run.probes.append(Probe(episode=probe["episode"], variance_ratio=ratio))
+                run.stored_probes.append(Probe(episode=probe["episode"], variance_ratio=ratio))
             yield run
 
     def settings_of(self, method: str) -> Config:
@@ -138,7 +134,7 @@ def load_together(folders: Sequence[Path]) -> tuple[Results, str]:
     resolved = [folder.resolve() for folder in folders]
     if len(folders) < 2 or len(set(resolved)) < len(folders):
         raise BadInput("--compare needs two or more different output folders")
-    names = [folder.name for folder in resolved]
+    names = [short_name(folder) for folder in resolved]
     if len(set(names)) < len(names):
         names = [str(folder) for folder in folders]
     try:
@@ -157,6 +153,10 @@ def load_together(folders: Sequence[Path]) -> tuple[Results, str]:
             if results is not first and is_same_task and method in first.runs:
                 together.earlier[label] = f"{names[0]}: {method}"
     return together, how_they_differ({name: results.config for name, results in loaded.items()})
+
+
+def short_name(folder: Path) -> str:
+    return f"{EARLIER}/{folder.name}" if folder.parent.name == EARLIER else folder.name
 
 
 def how_they_differ(configs: dict[str, Config]) -> str:

@@ -13,11 +13,10 @@ from reinforce_lab.plain_values import Config
 from reinforce_lab.report import audit_table, figures, table
 from reinforce_lab.report.audit_table import Audit
 from reinforce_lab.report.episodes_csv import write_csv, write_episodes
+from reinforce_lab.report.formats import Table
 from reinforce_lab.report.loading import FORMAT
 from reinforce_lab.report.results import Results, Sweep
-from reinforce_lab.store.files import safe_name
 from reinforce_lab.store.identity import versions
-from reinforce_lab.store.ownership import is_ours
 
 FIGURES: dict[str, Callable[[Results], Figure | None]] = {
     "reinforce_baseline_scene": figures.scene,
@@ -27,7 +26,7 @@ FIGURES: dict[str, Callable[[Results], Figure | None]] = {
     "reinforce_baseline_probe": figures.probe,
     "reinforce_baseline_recorded": figures.recorded,
 }
-AUDIT_FIGURES: dict[str, Callable[[Audit], Figure]] = {
+AUDIT_FIGURES: dict[str, Callable[..., Figure]] = {
     "reinforce_baseline_audit": figures.audit,
     "reinforce_baseline_mechanism": figures.mechanism,
 }
@@ -43,31 +42,9 @@ STYLE: Any = {
     "svg.hashsalt": "same ids every time",
 }
 WITHOUT_DATE = {".png": None, ".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
-EARLIER_SWEEP = "EARLIER_SWEEP.txt"
-EARLIER_SWEEP_NOTE = "This folder holds no results of the latest sweep.\n"
-EARLIER_TUNING_NOTE = "The tuned results in this folder were not chosen from the latest sweep.\n"
 
 Writer = Callable[[Path], None]  # writes one report to the path that it is given
 Reports = dict[Path, Writer]
-
-
-def figure_files(*stems: str) -> list[str]:
-    return [stem + suffix for stem in stems for suffix in WITHOUT_DATE]
-
-
-def sweep_files(name: str) -> list[str]:
-    return [*figure_files(f"sweep_{name}", f"sweep_{name}_curves"), f"sweep_{name}.csv"]
-
-
-EXPERIMENT_FILES = [
-    *figure_files(*FIGURES),
-    "results.md",
-    "results.tex",
-    "episodes.csv",
-    "summary.json",
-    EARLIER_SWEEP,
-]
-AUDIT_FILES = [*figure_files(*AUDIT_FIGURES), "audit.md", "audit.tex", "audit.json"]
 
 
 def in_every_format(stem: Path, draw: Callable[[], Figure | None]) -> Reports:
@@ -79,59 +56,29 @@ def figures_and_tables(results: Results, folder: Path) -> Reports:
     reports: Reports = {}
     for name, draw in FIGURES.items():
         reports |= in_every_format(folder / name, partial(draw, results))
-    reports[folder / "results.md"] = partial(write_text, table.table_of(results).as_markdown())
-    reports[folder / "results.tex"] = partial(
-        write_text, table.table_for_a_paper(results).as_latex()
-    )
+    reports[folder / "results.md"] = partial(write_markdown, table.table_of, results)
+    reports[folder / "results.tex"] = partial(write_latex, table.table_for_a_paper, results)
     return reports
 
 
 def experiment_reports(results: Results, folder: Path) -> Reports:
-    if not results.runs:
-        return {}
-    summary = {
-        "reward_threshold": results.reward_threshold,
-        "methods": results.summary,
-        "run_files": results.files,
-    }
     reports = figures_and_tables(results, folder)
     reports[folder / "episodes.csv"] = partial(write_episodes, results)
-    reports[folder / "summary.json"] = partial(write_json, results.config, summary)
-    reports[folder / EARLIER_SWEEP] = remove
-    return reports
+    reports[folder / "summary.json"] = partial(write_summary, results)
+    return reports if results.runs else dict.fromkeys(reports, write_nothing)
 
 
-def audit_reports(audit: Audit, folder: Path) -> Reports:
+def audit_reports(audit: Audit | None, folder: Path) -> Reports:
     reports: Reports = {}
     for name, draw in AUDIT_FIGURES.items():
         reports |= in_every_format(folder / name, partial(draw, audit))
-    its_table = audit_table.table_of(audit)
-    reports[folder / "audit.md"] = partial(write_text, its_table.as_markdown())
-    reports[folder / "audit.tex"] = partial(write_text, its_table.as_latex())
-    findings = {"methods": audit.methods, "limits": audit.limits}
-    reports[folder / "audit.json"] = partial(write_json, audit.config, findings)
-    return reports
-
-
-def earlier_sweep_note(folder: Path, note: str = EARLIER_SWEEP_NOTE) -> Reports:
-    """The folder keeps all that it holds."""
-    return {folder / EARLIER_SWEEP: partial(write_text, note)}
-
-
-def holds_tuned_results(folder: Path) -> bool:
-    summary = folder / "summary.json"
-    return is_ours(summary) and b'"tuned": {' in summary.read_bytes()
+    reports[folder / "audit.md"] = partial(write_markdown, audit_table.table_of, audit)
+    reports[folder / "audit.tex"] = partial(write_latex, audit_table.table_of, audit)
+    reports[folder / "audit.json"] = partial(write_findings, audit)
+    return reports if audit else dict.fromkeys(reports, write_nothing)
 
 
 def sweep_reports(name: str, sweep: Sweep, methods: Sequence[str], folder: Path) -> Reports:
-    written = {safe_name(str(value)) for value, results in sweep.items() if results.runs}
-    reports: Reports = {}
-    for subfolder in folder.glob(f"sweep_{name}/*/"):
-        if subfolder.name not in written:
-            reports |= earlier_sweep_note(subfolder)
-    if holds_tuned_results(folder):
-        reports |= earlier_sweep_note(folder, EARLIER_TUNING_NOTE)
-
     rows = []
     for value, results in sweep.items():
         for method in methods:
@@ -139,7 +86,7 @@ def sweep_reports(name: str, sweep: Sweep, methods: Sequence[str], folder: Path)
             rows.append([value, method, final["mean"], final["low"], final["high"]])
     header = ["value", "method", "mean", "low", "high"]
     stem = f"sweep_{name}"
-    reports |= in_every_format(folder / stem, partial(figures.sweep, name, sweep))
+    reports = in_every_format(folder / stem, partial(figures.sweep, name, sweep))
     reports |= in_every_format(
         folder / f"{stem}_curves", partial(figures.sweep_curves, name, sweep)
     )
@@ -154,8 +101,30 @@ def write_figure(draw: Callable[[], Figure | None], path: Path) -> None:
             figure.savefig(path, metadata=WITHOUT_DATE[path.suffix])
 
 
-def remove(path: Path) -> None:
-    """A report that is not written is removed."""
+def write_nothing(path: Path) -> None:
+    """Where training diverged, no report of an earlier command may pass for this one's."""
+
+
+def write_markdown(table_of: Callable[..., Table], subject: object, path: Path) -> None:
+    write_text(table_of(subject).as_markdown(), path)
+
+
+def write_latex(table_of: Callable[..., Table], subject: object, path: Path) -> None:
+    write_text(table_of(subject).as_latex(), path)
+
+
+def write_summary(results: Results, path: Path) -> None:
+    summary = {
+        "reward_threshold": results.reward_threshold,
+        "methods": results.summary,
+        "run_files": results.files,
+    }
+    write_json(results.config, summary, path)
+
+
+def write_findings(audit: Audit | None, path: Path) -> None:
+    assert audit is not None
+    write_json(audit.config, {"methods": audit.methods, "limits": audit.limits}, path)
 
 
 def write_text(text: str, path: Path) -> None:

@@ -27,20 +27,10 @@ def uninterrupted() -> Iterator[None]:
 
 @contextmanager
 def staged(folder: Path, paths: Iterable[Path]) -> Iterator[dict[Path, Path]]:
-    """Yield a temporary path for each real one, in or below the folder.
-
-    If the block succeeds, all take their places at once. Where nothing was written to the
-    temporary path, the real file is removed.
-    """
+    """Yield a temporary path for each real one, in or below the folder, and tidy them up after."""
     temporaries = {path: path.with_name(TEMPORARY_PREFIX + path.name) for path in paths}
     try:
         yield temporaries
-        with uninterrupted():
-            for path, temporary in temporaries.items():
-                if temporary.exists():
-                    temporary.replace(path)
-                else:
-                    path.unlink(missing_ok=True)
     except OSError as error:
         raise RunFailed(f"cannot write to {folder}: {error.strerror or error}") from None
     finally:
@@ -51,6 +41,12 @@ def staged(folder: Path, paths: Iterable[Path]) -> Iterator[dict[Path, Path]]:
 def expand_home(path: str | os.PathLike) -> Path:
     """As a shell does it: `~name` stays as it is where no user has that name."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def as_typed(path: Path) -> Path:
+    """The short form of an absolute path, for messages."""
+    here = Path.cwd()
+    return path.relative_to(here) if path.is_relative_to(here) else path
 
 
 def safe_name(text: str) -> str:

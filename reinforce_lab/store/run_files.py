@@ -14,7 +14,7 @@ from reinforce_lab.measure.run import Run, as_arrays
 from reinforce_lab.plain_values import Config, for_file, from_file
 from reinforce_lab.store.files import expand_home, staged
 
-FORMAT = 4
+FORMAT = 5
 SETTINGS_OF_FORMAT_1: Config = {"scaling": "none", "env_kwargs": {}}
 
 Saved = dict[str, Any]  # what `torch.load` gives
@@ -27,6 +27,7 @@ class UnreadableRun(RunFailed):
 def save_run(run: Run, path: Path) -> None:
     saved = {"format": FORMAT, **vars(run)}
     del saved["method_class"]
+    del saved["stored_probes"]  # a new run has none
     saved["settings"] = for_file(run.settings)
     saved["curves"] = {name: torch.from_numpy(curve) for name, curve in run.curves.items()}
     archive = io.BytesIO()  # torch would report a full disk as an inner error of its own
@@ -34,6 +35,7 @@ def save_run(run: Run, path: Path) -> None:
     with staged(path.parent, [path]) as temporaries:
         path.parent.mkdir(exist_ok=True)
         temporaries[path].write_bytes(archive.getbuffer())
+        temporaries[path].replace(path)
 
 
 def load_run(path: str | PathLike) -> Run:
@@ -77,3 +79,5 @@ def migrate(saved: Saved) -> None:
         critic.setdefault("horizon", torch.tensor(0))  # its clock ran down from the time limit
     if saved["format"] < 3:
         saved["rescales"] = any(probe.get("rescales") for probe in saved["probes"])
+    if saved["format"] < 5:
+        saved["stored_probes"] = saved["probes"]

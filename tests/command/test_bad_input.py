@@ -3,6 +3,8 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
+from reinforce_lab.measure import memory
+
 from helpers import snapshot
 
 SHARED = {
@@ -22,7 +24,7 @@ SHARED = {
     "--batch-episodes -2": "--batch-episodes",
     "--batch-episodes 6 --group-size 4": "multiple of --group-size",
     "--methods rloo --batch-episodes 4 --group-size 1": "--group-size",
-    "--batch-steps 10000000 --hidden 999": "--batch-steps",
+    "--batch-steps 10000000 --episodes None --total-steps 10000000 --hidden 999": "--batch-steps",
     "--total-steps 0": "--total-steps",
     "--window 1": "--window",
     "--episodes 9999 --window 9999 --hidden 4096": "--window and --hidden",
@@ -74,7 +76,7 @@ EXPERIMENT = {
     "--sweep episodes 500 1,500": "one number or several",
     "--sweep hidden 8,1,024": "one number or several",
     "--sweep gae-lambda 0,01": "one number or several",
-    "": "summary.json, which it did not write",
+    "--audit 8 --hidden 4096": "--audit, --methods and --hidden",
 }
 RENDER = {
     "--policy missing.pt": "--policy",
@@ -91,7 +93,10 @@ RENDER = {
     [("experiment", *case) for case in (SHARED | EXPERIMENT).items()]
     + [("render", *case) for case in (SHARED | RENDER).items()],
 )
-def test_bad_input_exits_2_names_its_cause_and_writes_nothing(request, command, flags, named):
+def test_bad_input_exits_2_names_its_cause_and_writes_nothing(
+    request, monkeypatch, command, flags, named
+):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 8e9)
     Path("output").mkdir()
     Path("output/summary.json").write_text("earlier results")
     before = snapshot()

@@ -1,13 +1,11 @@
 from dataclasses import replace
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from pytest import approx
 
 from reinforce_lab.errors import RunFailed
-from reinforce_lab.measure.true_values import with_true_values
 from reinforce_lab.measure.variance import WindowVariance
 from reinforce_with_baseline import networks, train
 
@@ -115,6 +113,7 @@ def test_the_scene_is_a_fall_from_when_episodes_first_last_a_fifth_of_the_limit(
     assert scene["map_values"].equal(critic.value_at(scene["map_states"], 20))
     at_step_20 = scene["map_states"][:, 2] == scene["angle"][20]
     assert scene["values"][20].item() == approx(scene["map_values"][at_step_20].item(), 1e-4)
+    assert scene["map_returns"][at_step_20].item() == scene["returns"][20]
     assert scene["advantages"].equal(scene["returns"] - scene["values"])
     assert abs(scene["angle"][-1]) > 0.15
     assert scene["angle"][-1] in scene["map_states"][:, 2]
@@ -131,70 +130,12 @@ def test_advantages_that_would_broadcast_are_refused(script, probe_episodes):
         train(small_settings(probe_episodes=probe_episodes), "column", 0)
 
 
-def test_the_scenes_true_values_are_those_of_gymnasiums_own_rollouts():
-    settings = small_settings(episodes=60, lr=0.01, max_episode_steps=200)
-    run = train(settings, "baseline", 0)
-    assert "truth" not in run.scene  # training does no work for the figure
-    scene = with_true_values(run)
-    policy, _ = networks(train(replace(settings, episodes=scene["after"]), "baseline", 0))
-    env, returns = gym.make("CartPole-v1", max_episode_steps=180), []
-    torch.manual_seed(0)
-    for state in scene["map_states"][::3]:
-        env.reset()
-        env.unwrapped.state, steps, over = state.double().numpy(), 0, False
-        while not over:
-            state, _, fell, timed_out, _ = env.step(policy(state).sample().item())
-            steps, over = steps + 1, fell or timed_out
-        returns.append((1 - 0.99**steps) / 0.01)
-    gaps = scene["map_truth"][::3].numpy() - returns
-    assert abs(gaps.mean()) < 3.5 * gaps.std() / len(gaps) ** 0.5
-    assert np.corrcoef(scene["map_truth"][::3], returns)[0, 1] > 0.3
-
-
 def test_the_scene_shows_the_methods_own_advantages():
     scene = train(small_settings(gae_lambda=0), "gae", 0).scene
     following = np.append(scene["values"][1:], 0)
     assert scene["advantages"].numpy() == approx(
         1 + 0.99 * following - scene["values"].numpy(), abs=1e-4
     )
-
-
-def test_a_policy_that_was_edited_since_gives_no_true_values(script):
-    run = train(small_settings(episodes=60, lr=0.01), "baseline", 0)
-
-    class Policy(script.Policy):
-        def __init__(self, task, settings):
-            super().__init__(task, settings)
-            self.net[1] = torch.nn.Tanh()
-
-    assert "truth" in with_true_values(run)
-    script.Policy = Policy
-    assert "truth" not in with_true_values(run)
-
-
-def test_at_a_marked_step_the_action_really_was_better_or_worse(script):
-    settings = script.Settings(episodes=70, probe_episodes=0)
-    run = train(settings, "baseline", 1001)
-    scene = with_true_values(run)
-    policy, _ = networks(replace(run, policy=scene["policy"]))
-    torch.manual_seed(0)
-
-    def worth(step, action):
-        poles = gym.make_vec("CartPole-v1", 500)
-        poles.reset(seed=0)
-        poles.unwrapped.state = scene["states"][step].double().numpy()[:, None].repeat(500, 1)
-        actions, going, total = np.full(500, action), np.ones(500, bool), 0
-        for later in range(min(300, 500 - step)):
-            total += 0.99**later * going.mean()
-            states, _, fell, _, _ = poles.step(actions)
-            actions, going = policy(states).sample().numpy(), going & ~fell
-        return total
-
-    assert scene["marks"]
-    for name, step in scene["marks"].items():
-        sign, action = (1 if name == "rescue" else -1), int(scene["actions"][step])
-        assert sign * scene["advantages"][step] > 0
-        assert sign * (worth(step, action) - worth(step, 1 - action)) > 1
 
 
 def test_the_value_loss_is_the_critics_mean_squared_error_before_it_learns():
@@ -205,22 +146,16 @@ def test_the_value_loss_is_the_critics_mean_squared_error_before_it_learns():
     assert len(train(small_settings(), "vanilla", 0).curves["value_loss"]) == 0
 
 
-@pytest.mark.parametrize("direct", [False, True])
-def test_the_ratio_needs_no_second_pass_and_survives_a_loss_that_bypasses_the_policy(
-    script, direct
-):
-    expected = train(small_settings(), "constant", 0).curves["grad_variance_without"]
-    passes, forward, batch_loss = [], script.Policy.forward, script.batch_loss
-
+def test_both_gradients_meet_the_same_dropout_and_measuring_changes_no_run(script):
     class Policy(script.Policy):
-        def forward(self, states):
-            passes.append(torch.is_grad_enabled() and len(states) > 1)
-            return forward(self, states)
+        def __init__(self, task, settings):
+            super().__init__(task, settings)
+            self.net.insert(2, torch.nn.Dropout(0.5))
+
+    class Zero(script.Baseline):
+        pass
 
     script.Policy = Policy
-    if direct:
-        script.batch_loss = lambda policy, *rest: batch_loss(policy.forward, *rest)
-    counts = []
-    run = train(small_settings(), "constant", 0, lambda _: counts.append(sum(passes)))
-    assert run.curves["grad_variance_without"].tolist() == expected.tolist()
-    assert counts == ([2, 4, 6, 8] if direct else [1, 2, 3, 4])
+    measured, plain = (train(small_settings(probe_episodes=x), Zero, 0).curves for x in (2, 0))
+    assert measured["loss"].tolist() == plain["loss"].tolist()
+    assert measured["grad_variance_without"].tolist() == measured["grad_variance"].tolist()

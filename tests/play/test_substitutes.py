@@ -56,7 +56,7 @@ def test_all_paths_play_the_same_episodes_to_the_last_reward(changes):
     for player in quick:
         for ours, theirs in zip(player.play(count), expected, strict=True):
             assert ours.rewards == approx(theirs.rewards, abs=1e-2)
-            assert (ours.score, ours.terminated) == (approx(theirs.score, 1e-3), theirs.terminated)
+            assert ours.score == approx(theirs.score, 1e-3)
             assert ours.actions.numpy() == approx(theirs.actions.numpy(), abs=1e-2)
             assert ours.states.numpy() == approx(theirs.states.numpy(), abs=1e-2)
         assert player.actor.sampler.network
@@ -72,11 +72,7 @@ def test_a_balancing_policy_is_stopped_at_500_steps():
             layer.weight.copy_(weight)
             layer.bias.zero_()
     (episode,) = player.play()
-    assert (episode.rewards, episode.terminated, player.actor.sampler.note) == (
-        [1] * 500,
-        False,
-        "",
-    )
+    assert (episode.rewards, player.actor.sampler.note) == ([1] * 500, "")
 
 
 @pytest.mark.parametrize("width", [3, 37])

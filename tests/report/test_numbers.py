@@ -269,20 +269,17 @@ def test_three_seeds_tell_a_count_from_all_and_a_median_from_a_mean():
     assert ratio["variance_ratio"]["mean"] == 0.2
 
 
-def test_the_scene_marks_only_confirmed_steps(results):
+def test_the_scene_figure(results):
     assert figures.scene(results) is None
     series = {"returns": [3, 2, 1], "values": [2, -2, 4], "advantages": [1, 4, -3]}
     scene = {"episode": 4} | {k: torch.tensor(v) for k, v in series.items()}
     results.runs["baseline"][0].scene = scene
     both, gap = figures.scene(results).axes
     assert (drawn(both, "return G")[1], drawn(both, "baseline b")[1]) == ([3, 2, 1], [2, -2, 4])
-    assert list(gap.texts) == []
-    scene["marks"] = {"rescue": 0, "mistake": 2}
-    marked = [(text.xy[0], text.get_text()) for text in figures.scene(results).axes[1].texts]
-    assert marked == [(0, "a rescue: +1"), (2, "a mistake: -3")]
+    assert gap.get_lines()[0].get_ydata().tolist() == [1, 4, -3]
     scene |= {"angle": torch.tensor([0, np.pi / 180, 0]), "map_step": 20}
     scene |= {"map_states": torch.eye(4)[2:] * np.pi / 18, "map_values": torch.tensor([7.0, 9])}
-    scene["map_truth"] = torch.tensor([2.0, 12])
+    scene["map_returns"] = torch.tensor([2.0, 12])
     cells, truth, angle, *_ = figures.scene(results).axes
     assert cells.collections[0].get_clim() == truth.collections[0].get_clim() == (0, 12)
     assert angle.get_lines()[0].get_ydata() == approx([0, 1, 0])

@@ -32,7 +32,7 @@ class Learner:
         self.player = Player(self.settings, opinionated=True)
         self.policy = self.player.policy
         self.optimizer = torch.optim.Adam(self.policy.parameters(), self.settings.lr)
-        self.baseline = METHODS[method](self.player.task, self.settings)
+        self.baseline = METHODS.get(method, method)(self.player.task, self.settings)
 
     def update(self, batch=None):
         batch = batch or self.player.play()
@@ -83,12 +83,18 @@ def test_update_takes_the_policy_gradient_with_the_baseline_from_before_it(
     assert gradient == approx(np.mean(gradients, axis=0), abs=1e-4 * np.abs(gradients).max())
 
 
-@pytest.mark.parametrize("method", ["baseline", "state-only"])
+class Undetached(METHODS["state-only"]):
+    def advantages(self, batch, returns, values):
+        return [g - b for g, b in zip(returns, values, strict=True)]
+
+
+@pytest.mark.parametrize("method", ["baseline", "state-only", Undetached])
 def test_no_policy_gradient_reaches_the_critic(method):
     learner = Learner(method)
     learner.baseline.learn = lambda *_: None
-    learner.update()
+    estimate = learner.update()
     assert [each.grad for each in learner.baseline.parameters()] == [None] * 6
+    assert estimate.advantages[0].requires_grad == (method is Undetached)
 
 
 def test_the_plain_critic_takes_one_adam_step_on_the_squared_error_at_its_own_rate():

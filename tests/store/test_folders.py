@@ -4,11 +4,12 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 from filelock import FileLock
-from PIL import Image
 
 from reinforce_lab import load_results
 from reinforce_lab.errors import BadInput
@@ -16,7 +17,7 @@ from reinforce_lab.measure import memory
 from reinforce_lab.store.run_files import load_run
 from reinforce_with_baseline import train
 
-from helpers import ROOT, SCRIPT, SMALL, run_files, small_settings, snapshot, summary, toy
+from helpers import ROOT, SCRIPT, SMALL, run_files, small_settings, snapshot, summary, tables, toy
 
 
 def test_a_second_command_waits_for_the_first():
@@ -38,7 +39,7 @@ def edit_cell(column, text, folder="output"):
     Path(folder, "episodes.csv").write_text("\n".join(map(",".join, lines)))
 
 
-@pytest.mark.parametrize("stored", [None, "format_1/output", "format_2", "format_3"])
+@pytest.mark.parametrize("stored", [None, "format_1/output", "format_2", "format_3", "format_4"])
 @pytest.mark.parametrize(("column", "text"), [("return", "499"), ("return", ""), ("steps", "9999")])
 def test_the_csv_counts_only_without_run_files_and_is_then_checked(
     experiment, stored, column, text
@@ -70,15 +71,6 @@ def test_a_missing_run_file_or_key_is_named(experiment):
         load_results("output")
 
 
-def test_an_earlier_sweeps_folders_are_marked_and_kept(experiment):
-    experiment("--methods vanilla --sweep lr 0.1 0.2")
-    before = snapshot("output/sweep_lr/0.1")
-    assert "0.1/EARLIER_SWEEP.txt" in experiment("--methods vanilla --sweep lr 0.2 0.3").stdout
-    assert before.items() <= snapshot("output/sweep_lr/0.1").items()
-    experiment("--methods vanilla --sweep lr 0.1 0.2 --resume")
-    assert [path.parent.name for path in Path("output").rglob("EARLIER*")] == ["0.3"]
-
-
 @pytest.mark.parametrize(
     "text", ["{1,'a'}", "set()", "{(1,2):[3]}", "b''", "b'x'", "2j", "1e999", "({},)"]
 )
@@ -101,49 +93,21 @@ def test_a_runs_identity_covers_what_it_used_and_no_more(experiment, render):
     assert "Reusing 4 of 6" in experiment("--methods vanilla baseline mine:B --resume").stderr
 
 
-def test_memory_limits_the_steps_that_are_really_played(monkeypatch):
-    monkeypatch.setattr(memory, "BUDGET", 3.1e7)  # the critic's clock takes 3e7
-    assert len(train(toy("Bandit", max_episode_steps=10**6), "baseline", 0).curves["return"]) == 4
-    for settings in toy("Endless"), small_settings(episodes=200, batch_episodes=200):
-        settings.max_episode_steps = 10**6
-        with pytest.raises(BadInput, match="memory limit"):
-            train(settings, "baseline", 0)
+def test_only_what_cannot_fit_is_refused_and_only_before_training(monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1e6)
+    weights = 5 * 128 + 129 * 128 + 129 * 2
+    fitting = (10**6 - 16 * weights) // (2 * 4 * weights)  # updates, in two windows of float32
+    train(small_settings(hidden=128, window=10**5, episodes=fitting), "baseline", 0)
+    with pytest.raises(BadInput, match=r"--window and --hidden: .* memory"):
+        train(small_settings(hidden=128, window=10**5, episodes=fitting + 1), "baseline", 0)
+    train(toy("Endless", max_episode_steps=5000, batch_episodes=4), "vanilla", 0)
 
 
-@pytest.mark.parametrize(
-    ("name", "flags"),
-    [
-        ("results.md", ""),
-        ("results.tex", "--sweep lr 0.1 --tune"),
-        ("summary.json", ""),
-        ("episodes.csv", ""),
-        ("reinforce_baseline_scene.pdf", ""),
-        ("audit.json", "--audit 8"),
-        ("sweep_lr.png", "--sweep lr 0.1"),
-        ("results.md", f"--compare {ROOT}/tests/format_2 {ROOT}/tests/format_3"),
-    ],
-)
-def test_a_users_file_of_a_reports_name_is_refused_before_any_training(experiment, name, flags):
-    Path(name).write_text('{"mine": "made with matplotlib.org"}' if "scene" not in name else "mine")
-    before = snapshot()
-    result = experiment(f"--output-dir . {flags}")
-    assert (result.returncode, name in result.stderr, snapshot()) == (2, True, before)
-
-
-def test_a_users_gif_is_not_replaced_but_our_own_is(render):
-    for _ in range(2):
-        assert render(f"{SMALL} --methods vanilla").returncode == 0
-    first, second = (Image.new("L", (4, 4), shade) for shade in (0, 255))
-    first.save("output/cartpole_vanilla.gif", save_all=True, append_images=[second], duration=1000)
-    before = snapshot()
-    assert "cartpole_vanilla.gif" in render(f"{SMALL} --methods vanilla").stderr
-    assert snapshot() == before
-
-
-@pytest.mark.parametrize("stored", ["format_1/output", "format_2", "format_3"])
-def test_the_folder_of_an_earlier_release_is_ours(experiment, stored):
-    shutil.copytree(ROOT / "tests" / stored, "output")
-    assert experiment().returncode == 0
+@pytest.mark.parametrize(("text", "expected"), [("1000\n", 1000), ("max\n", None)])
+def test_a_containers_limit_counts(monkeypatch, text, expected):
+    Path("limit").write_text(text)
+    monkeypatch.setattr(memory, "CONTAINER_LIMITS", ["missing", "limit"])
+    assert memory.memory_limit() == (expected or psutil.virtual_memory().total)
 
 
 def test_a_comparison_reads_its_folders_after_the_wait(experiment, monkeypatch):
@@ -161,14 +125,70 @@ def test_a_comparison_reads_its_folders_after_the_wait(experiment, monkeypatch):
     assert "--episodes: one 4; two 6" in experiment("--compare one two").stdout
 
 
-def test_tuned_reports_are_marked_beside_a_later_sweep(experiment):
-    note = Path("output/EARLIER_SWEEP.txt")
-    for flags, is_marked in ("0.1 --tune", False), ("0.2", True), ("0.3 --tune", False):
-        experiment(f"--methods vanilla --num-seeds 1 --sweep lr {flags}")
-        assert note.exists() == is_marked
-
-
 def test_an_audit_sweep_keeps_its_good_values(experiment):
     result = experiment("--env toy_envs:Dial-v0 --audit 16 --num-seeds 1 --sweep lr 1e-3 1e30")
     assert (result.returncode, "--lr 1e+30: training diverged" in result.stdout) == (0, True)
     assert [path.parent.name for path in Path("output").rglob("audit.json")] == ["0.001"]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("results.md", ""),
+        ("results.tex", "--sweep lr 0.1 --tune"),
+        ("summary.json", ""),
+        ("episodes.csv", ""),
+        ("reinforce_baseline_scene.svg", ""),
+        ("audit.json", "--audit 8"),
+        ("sweep_lr.png", "--sweep lr 0.1"),
+        ("results.md", f"--compare {ROOT}/tests/format_2 {ROOT}/tests/format_3"),
+    ],
+)
+def test_a_users_file_of_a_reports_name_is_kept(experiment, name, flags):
+    Path(name).write_text("mine")
+    result = experiment(f"--output-dir . {flags}")
+    assert result.returncode == 0
+    assert result.stderr.endswith("Moved the earlier reports to earlier/1\n")
+    assert snapshot("earlier/1") == {Path("earlier/1", name): b"mine"}
+
+
+def test_a_rerun_moves_nothing_in_any_format_or_process():
+    flags = f"{SMALL} --num-seeds 1 --figure-format png pdf svg"
+    for _ in range(2):
+        subprocess.run([sys.executable, SCRIPT, *flags.split()], check=True, capture_output=True)
+    assert not Path("output/earlier").exists()
+
+
+def test_a_gif_moves_only_if_it_differs(render):
+    for _ in range(2):
+        assert render(f"{SMALL} --methods vanilla").stderr == ""
+    before = Path("output/cartpole_vanilla.gif").read_bytes()
+    assert "output/earlier/1" in render(f"{SMALL} --methods vanilla --seed 1").stderr
+    assert Path("output/earlier/1/cartpole_vanilla.gif").read_bytes() == before
+
+
+@pytest.mark.parametrize("stored", [None, "format_1/output", "format_2", "format_3", "format_4"])
+def test_earlier_reports_move_together_and_open_with_their_runs(experiment, stored):
+    shutil.copytree(ROOT / "tests" / stored, "output") if stored else experiment()
+    before = tables()
+    expected = load_results("output").summary
+    experiment("--lr 0.1")
+    experiment("--lr 0.2")
+    assert tables("output/earlier/1") == before
+    earlier = load_results("output/earlier/1")
+    assert earlier.summary == expected
+    assert earlier.runs["baseline"][0].policy
+    printed = experiment("--compare output/earlier/2 output").stdout
+    assert "--lr: earlier/2 0.1; output 0.2" in printed
+
+
+def test_a_value_that_now_diverges_keeps_no_report_of_an_earlier_sweep(experiment, script):
+    flags = "--methods vanilla --sweep lr 0.1 0.2"
+    experiment(flags)
+    make = script.make_optimizer
+    script.make_optimizer = lambda policy, settings: make(
+        policy, replace(settings, lr=1e30 if settings.lr == 0.2 else 0.1)
+    )
+    assert "--lr 0.2: training diverged" in experiment(flags).stdout
+    assert not Path("output/sweep_lr/0.2/summary.json").exists()
+    assert load_results("output/earlier/1/sweep_lr/0.2").runs["vanilla"][0].policy

@@ -145,8 +145,8 @@ def test_a_stored_run_opens_whole_and_replays(render):
 
 @pytest.mark.parametrize(
     "folder",
-    [STORED / "output", ROOT / "tests/format_2", ROOT / "tests/format_3"],
-    ids=["1", "2", "3"],
+    [STORED / "output", ROOT / "tests/format_2", ROOT / "tests/format_3", ROOT / "tests/format_4"],
+    ids=["1", "2", "3", "4"],
 )
 def test_a_stored_folder_opens_whole(folder, experiment):
     results = load_results(folder)
@@ -177,7 +177,15 @@ def test_a_file_of_format_3_keeps_its_scene_and_its_probes():
     stored = summary(ROOT / "tests/format_3")["methods"]["baseline"]["probe"]
     for ours, theirs in zip(results.summary["baseline"]["probe"], stored, strict=True):
         assert ours["variance_ratio"]["per_seed"] == theirs["variance_ratio"]["per_seed"]
-    assert "True value, at step 20" in [axes.get_title() for axes in figures.scene(results).axes]
+    assert figures.scene(results).axes[0].get_title() == "Learned value, at step 20"
+    assert "map_truth" in results.runs["baseline"][0].scene
+
+
+def test_the_probes_that_are_derived_are_those_that_format_4_stored():
+    run = load_results(ROOT / "tests/format_4").runs["grpo"][0]
+    stored = [{key: probe[key] for key in probe if key != "steps"} for probe in run.probes]
+    run.stored_probes = []
+    assert run.probes == stored != []
 
 
 def test_a_gaussian_policy_of_format_3_fits_todays_networks():

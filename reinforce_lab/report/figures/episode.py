@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from reinforce_lab.measure.run import Scene
-from reinforce_lab.measure.true_values import with_true_values
 from reinforce_lab.report.figures import parts
 from reinforce_lab.report.figures.parts import GUIDE, Curve
 from reinforce_lab.report.results import Results, Runs
@@ -24,7 +23,7 @@ def scene(runs: Runs, *, ax: Axes | None = None) -> Figure | None:
     if label is None:
         return None
     run = results.runs[label][0]
-    shown = with_true_values(run)
+    shown = run.scene
     colour = parts.colours_of(results)[label]
     if ax:
         return_and_baseline(ax, shown, colour)
@@ -33,19 +32,14 @@ def scene(runs: Runs, *, ax: Axes | None = None) -> Figure | None:
 
     maps = {}
     if "map_values" in shown:
-        maps["Learned"] = shown["map_values"]
-    if "map_truth" in shown:
-        maps["True"] = shown["map_truth"]
-    episode = "a fresh episode" if "states" in shown else f"episode {shown['episode']}"
-    caption = f"{label}, seed {run.seed}, {episode}."
+        maps[f"Learned value, at step {shown['map_step']}"] = shown["map_values"]
+    if "map_returns" in shown:
+        maps["Observed return"] = shown["map_returns"]
+    caption = f"{label}, seed {run.seed}, episode {shown['episode']}."
     if "after" in shown:
-        caption += f" Policy and baseline as they were after episode {shown['after']}."
+        caption += f" The baseline is as it was after episode {shown['after']}."
     if maps:
         caption += " Maps: means over the states of the last 20 episodes."
-    if "truth" in shown:
-        caption += " True values come from rollouts of that policy."
-    if shown.get("marks"):
-        caption += " At a marked step, rollouts confirm that the other action was worse, or better."
     title = f"{results.task_name}: what the baseline expects, and what happens"
     figure = parts.page(title, caption, width=1.3 + 0.45 * len(maps), height=1.2)
 
@@ -58,8 +52,6 @@ def scene(runs: Runs, *, ax: Axes | None = None) -> Figure | None:
         pole_angle(panels["angle"], shown)
     return_and_baseline(panels["returns"], shown, colour)
     advantage(panels["advantage"], shown)
-    for name, step in shown.get("marks", {}).items():
-        mark_step([panels[row] for row in rows], shown, step, name)
     for row in rows[:-1]:
         panels[row].sharex(panels["advantage"])
         panels[row].tick_params(labelbottom=False)
@@ -83,14 +75,14 @@ def value_maps(panels: list[Axes], maps: dict[str, Tensor], shown: Scene) -> Non
     hexagons = []
     for axes, (name, values) in zip(panels, maps.items(), strict=True):
         hexagons.append(axes.hexbin(angle, spin, values.numpy(), gridsize=11, linewidths=0.2))
-        axes.set_title(f"{name} value, at step {shown['map_step']}", fontsize="medium")
+        axes.set_title(name, fontsize="medium")
         axes.set_xlabel("Pole angle (degrees)")
     panels[0].set_ylabel("Angular velocity (degrees per second)")
 
     means = np.concatenate([np.asarray(each.get_array()) for each in hexagons])
     for each in hexagons:
         each.set_clim(min(means.min(), 0), means.max())  # one scale for both
-    panels[-1].figure.colorbar(hexagons[-1], ax=panels[-1], label="Return to expect")
+    panels[-1].figure.colorbar(hexagons[-1], ax=panels[-1], label="Discounted return")
 
 
 def pole_angle(axes: Axes, shown: Scene) -> None:
@@ -102,9 +94,6 @@ def pole_angle(axes: Axes, shown: Scene) -> None:
 def return_and_baseline(axes: Axes, shown: Scene, colour: str) -> None:
     parts.line(axes, by_step(shown["returns"]), "0.4", label="return G")
     parts.line(axes, by_step(shown["values"]), colour, label="baseline b")
-    if "truth" in shown:
-        truth = Curve(shown["true_steps"].numpy(), shown["truth"].numpy())
-        parts.line(axes, truth, "black", linestyle=":", label="true value")
     axes.set_ylabel("Return")
     parts.legend_above(axes, *axes.get_legend_handles_labels())
 
@@ -120,24 +109,3 @@ def advantage(axes: Axes, shown: Scene) -> None:
     axes.margins(y=0.35)
     parts.count_axis(axes, "Step")
     parts.legend_above(axes, *axes.get_legend_handles_labels())
-
-
-def mark_step(panels: list[Axes], shown: Scene, step: int, name: str) -> None:
-    """A line through all the panels, and a label in the last, which shows the advantage."""
-    value = float(shown["advantages"][step])
-    colour = BETTER if value > 0 else WORSE
-    for axes in panels:
-        axes.axvline(step, color=colour, linewidth=1, alpha=0.7)
-    is_late = step > len(shown["advantages"]) / 2
-    panels[-1].plot(step, value, "o", color=colour)
-    panels[-1].annotate(
-        f"a {name}: {value:+.3g}",
-        xy=(step, 1 if value > 0 else 0),
-        xycoords=("data", "axes fraction"),
-        xytext=(-0.4 if is_late else 0.4, -0.9 if value > 0 else 0.9),
-        textcoords="offset fontsize",
-        ha="right" if is_late else "left",
-        va="center",
-        color=colour,
-        fontsize="small",
-    )

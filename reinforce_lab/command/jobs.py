@@ -41,7 +41,7 @@ class Job:
     seed: int
     code: str  # the digest of the code that trains it
     folder: Path  # the output folder
-    memory: float  # the most bytes that it can need
+    memory: float  # the bytes that it needs at least
     may_diverge: bool = False  # and then it has no file
 
     def __str__(self) -> str:
@@ -61,7 +61,7 @@ class Job:
         played = self.play_two_episodes(run)
         tensors = [*run.policy.values(), *(episode.states for episode in played)]
         arrays = [*run.curves.values(), *(tensor.double().numpy() for tensor in tensors)]
-        numbers = digest(*arrays, run.probes, [episode.rewards for episode in played])
+        numbers = digest(*arrays, [episode.rewards for episode in played])
         return self.folder / "runs" / f"{self.stem}{numbers[:8]}.pt"
 
     def with_own_settings(self, run: Run) -> Run:
