@@ -13,11 +13,8 @@ from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.batches import budget, spent_on
 from reinforce_lab.measure.recorder import Recorder
 from reinforce_lab.measure.run import Run
-from reinforce_lab.measure.trained import reopened
 from reinforce_lab.notes import Advance, say
-from reinforce_lab.plain_values import as_json, plain
-from reinforce_lab.play.actor import Actor
-from reinforce_lab.play.episodes import Episode
+from reinforce_lab.plain_values import as_json
 from reinforce_lab.store.files import safe_name
 from reinforce_lab.store.identity import digest
 from reinforce_lab.store.run_files import UnreadableRun, load_run, save_run
@@ -54,27 +51,10 @@ class Job:
         return f"{safe_name(self.method)}_seed{self.seed}_{digest(identity, self.code)[:8]}"
 
     def path_of(self, run: Run) -> Path:
-        """The name ends in a digest of the run's numbers, so no different run ever replaces it.
-
-        Two more episodes of its policy go into that digest, so that a changed task changes it.
-        """
-        played = self.play_two_episodes(run)
-        tensors = [*run.policy.values(), *(episode.states for episode in played)]
-        arrays = [*run.curves.values(), *(tensor.double().numpy() for tensor in tensors)]
-        numbers = digest(*arrays, [episode.rewards for episode in played])
+        """The name ends in a digest of the run's numbers, so no different run ever replaces it."""
+        weights = [weight.double().numpy() for weight in run.policy.values()]
+        numbers = digest(*run.curves.values(), *weights)
         return self.folder / "runs" / f"{self.stem}{numbers[:8]}.pt"
-
-    def with_own_settings(self, run: Run) -> Run:
-        """The job still has any objects among them that a file could not hold."""
-        return replace(run, settings=plain(self.settings))
-
-    def play_two_episodes(self, run: Run) -> list[Episode]:
-        try:
-            with reopened(self.algorithm, self.with_own_settings(run), "resume") as player:
-                actor = Actor(player.policy, player.env)
-                return [self.algorithm.play_episode(player.env, actor) for _ in range(2)]
-        except (Exception, SystemExit):  # that is no reason to lose a finished run
-            return []
 
     def train(self, advance: Advance) -> Outcome:
         latest = None

@@ -18,6 +18,7 @@ from reinforce_lab.measure.batches import budget
 from reinforce_lab.measure.run import Run, Scene
 from reinforce_lab.measure.trained import evaluate_run
 from reinforce_lab.notes import Advance, say, say_once
+from reinforce_lab.plain_values import plain
 from reinforce_lab.play import kernel
 from reinforce_lab.report.results import Results
 from reinforce_lab.report.summary import Evaluation, summarise_evaluations
@@ -98,7 +99,8 @@ def load_for_reports(paths: list[Path]) -> list[Run]:
 
 
 def evaluate_file(job: Job, episodes: int, path: Path, advance: Advance) -> Evaluation:
-    run = job.with_own_settings(load_run(path))
+    # The job still has any objects among its settings that a file could not hold.
+    run = replace(load_run(path), settings=plain(job.settings))
     sampled = evaluate_run(job.algorithm, run, episodes, greedy=False)
     greedy = evaluate_run(job.algorithm, run, episodes, greedy=True)
     advance(episodes)

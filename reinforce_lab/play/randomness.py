@@ -14,8 +14,8 @@ import torch
 from torch.distributions import Distribution
 
 Item = TypeVar("Item")
-Purpose = Literal["training", "replay", "audit", "resume", "evaluation"]
-STREAM_NUMBERS = {"training": 0, "replay": 2, "audit": 3, "resume": 4, "evaluation": 5}
+Purpose = Literal["training", "replay", "audit", "evaluation"]
+STREAM_NUMBERS = {"training": 0, "replay": 2, "audit": 3, "evaluation": 5}
 AFTER_THE_START = 2**31  # added to an episode's number, this gives seeds that no start has used
 ONE_AT_A_TIME = threading.RLock()
 

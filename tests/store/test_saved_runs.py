@@ -70,18 +70,15 @@ import gymnasium, pathlib, toy_envs
 
 class Mine(toy_envs.Count):
     def pay(self, action):
-        return float(pathlib.Path("prize.txt").read_text()) if {} else action
+        return float(pathlib.Path("prize.txt").read_text()) if self.episode == 9 else action
 
 gymnasium.register("Mine-v0", Mine, max_episode_steps=3)
 """
 
 
 @pytest.mark.filterwarnings("ignore:.*Overriding environment")
-@pytest.mark.parametrize(
-    "when", ["self.episode == 9", "self.received == [1] * 6"], ids=["early", "trained"]
-)
-def test_a_changed_data_file_is_noticed_and_the_earlier_run_is_kept(experiment, when):
-    Path("my_task.py").write_text(TASK.format(when))
+def test_a_changed_data_file_is_noticed_and_the_earlier_run_is_kept(experiment):
+    Path("my_task.py").write_text(TASK)
     flags = (
         "--env my_task:Mine-v0 --methods constant --num-seeds 1 --episodes 100 --lr 0.05 --resume"
     )
