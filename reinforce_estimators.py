@@ -110,8 +110,11 @@ class LeaveOneOut(Baseline):
         for group in groups(batch):
             its_returns = [returns[place].double() for place in group]
             total = pad_sequence(its_returns).sum(dim=1)
-            others = max(len(group) - 1, 1)  # a last group of one has no baseline
-            advantages += [(g - (total[: len(g)] - g) / others).float() for g in its_returns]
+            for g in its_returns:
+                sum_of_others = total[: len(g)] - g
+                # A last group of one has nothing to compare with, and so gets no weight.
+                mean_of_others = sum_of_others / (len(group) - 1) if len(group) > 1 else g
+                advantages.append((g - mean_of_others).float())
         return advantages
 
 

@@ -318,15 +318,18 @@ def train(
         policy = Policy(env.task, settings)  # made first, so that all methods start from the same
         baseline = recorder.baseline_type(env.task, settings)
         optimizer, scheduler = make_optimizer(policy, settings)
-        actor = lab.Actor(policy, env)  # a compiled copy of the policy, which plays much faster
+        sampler = lab.Sampler(policy, env)
         variance = GradientVariance(policy, optimizer, env.task, settings)
-        recorder.watch(env, actor, baseline, variance)
+        recorder.watch(env, sampler, baseline, variance)
 
         episodes_left = settings.episodes or math.inf
         steps_left = settings.total_steps or math.inf
         while episodes_left > 0 and steps_left > 0:
-            actor.refresh()
+            actor = sampler.actor()  # a compiled copy of the policy, which plays much faster
             batch = play_batch(env, actor, settings, episodes_left)
+            if baseline.needs_batch and episodes_left - len(batch) == 1:
+                batch.append(play_episode(env, actor))  # alone, it could not be compared
+            recorder.check_policy(batch)  # on the first batches: is this the policy that played?
             episodes_left -= len(batch)
             steps_left -= sum(episode.steps for episode in batch)
 
@@ -600,7 +603,7 @@ def make_optimizer(policy: Policy, settings: Settings) -> tuple[torch.optim.Opti
         optimizer = torch.optim.Adam(policy.parameters(), settings.lr, fused=True)
         return optimizer, LambdaLR(optimizer, lambda updates: 1)
 
-    log_std = getattr(policy, "log_std", None)
+    log_std = dict(policy.named_parameters()).get("log_std")  # only a Gaussian policy has it
     weights = [weight for weight in policy.parameters() if weight is not log_std]
     optimizer = torch.optim.Adam(weights, settings.lr, POLICY_BETAS, POLICY_EPSILON, fused=True)
     later_layers = lab.linear_layers(policy)[1:]

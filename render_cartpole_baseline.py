@@ -10,7 +10,7 @@ from reinforce_lab import Algorithm
 from reinforce_lab.command import replays
 from reinforce_lab.command.flags import run_command
 from reinforce_lab.command.options import ReplayOptions
-from reinforce_lab.command.planning import plan_run
+from reinforce_lab.command.planning import check_greedy_action, plan_run
 from reinforce_lab.command.publishing import print_written
 from reinforce_lab.command.replays import Subject
 from reinforce_lab.command.spelling import paths
@@ -39,6 +39,8 @@ def render_experiment(script: Algorithm, settings: Settings, options: ReplayOpti
     jobs = [plan_run(script, settings, method, options.output_dir) for method in options.methods]
     jobs = [replace(job, seed=options.seed or 0) for job in jobs]
     replays.check_renderer(script, jobs[0].settings)
+    if options.greedy:
+        check_greedy_action(jobs[0])
     with Locks() as locks:
         locks.claim([options.output_dir])
         files = find_saved_runs(jobs, options.workers)
@@ -52,7 +54,8 @@ def render_files(
 ) -> None:
     if not files:
         raise BadInput("--policy needs at least one run file")
-    runs = [replays.load_policy(script, path, settings) for path in files]
+    typed = {name: value for name, value in vars(settings).items() if name in options.typed}
+    runs = [replays.load_policy(script, path, typed) for path in files]
     tasks = {without_module(run.settings["env"]) for run in runs}
     if len(tasks) > 1:
         raise BadInput(f"--policy: cannot compare {' with '.join(sorted(tasks))}")

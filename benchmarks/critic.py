@@ -27,8 +27,8 @@ def variance_under(baseline: Baseline, recorder: Recorder, episodes: list[Episod
 
 
 def quality_of(recorder: Recorder, count: int) -> Quality:
-    recorder.actor.refresh()
-    episodes = [play_episode(recorder.env, recorder.actor) for _ in range(count)]
+    actor = recorder.sampler.actor()
+    episodes = [play_episode(recorder.env, actor) for _ in range(count)]
     with_critic = variance_under(recorder.baseline, recorder, episodes)
     without = variance_under(recorder.vanilla, recorder, episodes)
     values = [recorder.baseline(episode.states) for episode in episodes]

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.distributions import Categorical
 
 from reinforce_lab.measure.variance import gradient_of, trainable
-from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import FlatEnv
 from reinforce_lab.play.randomness import isolated
+from reinforce_lab.play.sampler import Sampler
 from reinforce_lab.play.tasks import ShortCorridor
 from reinforce_with_baseline import Settings, algorithm, batch_loss, make_env, play_batch
 
@@ -39,7 +39,7 @@ def gradient_estimates(methods: Sequence[str], episodes: int, seed: int) -> dict
     estimates = defaultdict(list)
     with isolated(seed), FlatEnv(make_env(settings, seed), seed) as env:
         coin: Any = Coin()  # it stands in for the script's Policy
-        actor = Actor(coin, env)
+        actor = Sampler(coin, env).actor()
         baselines = {name: algorithm().method(name)(env.task, settings) for name in methods}
         for index in range(BATCHES_TO_LEARN_FROM + episodes // BATCH):
             batch = play_batch(env, actor, settings)

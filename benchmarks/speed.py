@@ -104,6 +104,11 @@ class Tempered(Policy):
         return Categorical(logits=self.net(self.standardize(states)) / 2)
 
 
+class WithSoftmax(Policy):
+    def forward(self, states: Tensor) -> Categorical:
+        return Categorical(torch.softmax(self.net(self.standardize(states)), dim=-1))
+
+
 def training(rounds: int) -> None:
     policies: dict[str, type[Policy]] = {
         "stock": Policy,
@@ -111,6 +116,7 @@ def training(rounds: int) -> None:
         "GELU": in_place_of_relu(nn.GELU),
         "LayerNorm": in_place_of_relu(lambda: nn.LayerNorm(128), nn.ReLU),
         "a temperature": Tempered,
+        "a softmax": WithSoftmax,
         "dropout": in_place_of_relu(nn.ReLU, lambda: nn.Dropout(0.1)),
     }
     plain = []

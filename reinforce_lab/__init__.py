@@ -16,8 +16,8 @@ from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.trained import evaluate_run, restore_networks
 from reinforce_lab.measure.variance import GradientCopy, WindowVariance, gradient_of, trainable
 from reinforce_lab.play import environments, tasks
-from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv, states_and_steps
+from reinforce_lab.play.sampler import Sampler
 from reinforce_lab.play.scaling import (
     IntoBox,
     RawUnits,

@@ -1,7 +1,7 @@
 """Check a dataclass of settings against what its fields declare. pydantic does the checking."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
@@ -15,6 +15,10 @@ from reinforce_lab.errors import BadInput
 TypeHint = Any  # such as `Annotated[float | None, POSITIVE]`; Python has no type for these
 
 PYDANTIC_RULES = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+SWITCHES = {
+    **dict.fromkeys(["false", "no", "n", "off", "0"], False),
+    **dict.fromkeys(["true", "yes", "y", "on", "1"], True),
+}
 PLAINER_WORDS = {"a valid integer": "a whole number", "a valid ": "a "}
 
 
@@ -103,6 +107,24 @@ def check_value(name: str, value: object, hint: TypeHint) -> None:
             wanted = wanted.replace(theirs, ours)
         wanted = wanted.replace("'", "")
         raise BadInput(f"{flag(name)} must be {wanted}, not {value!r}") from None
+
+
+def as_count(value: Any) -> Any:
+    """1e6 is a float, but it means a whole number. Any other value stays as it is."""
+    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return int(value) if is_whole else value
+
+
+def whole_number(name: str, value: object, allowed: Range) -> int:
+    count = as_count(value)
+    check_value(name, count, Annotated[int, allowed])
+    return int(count)
+
+
+def with_counts(settings: Any) -> Any:
+    settings_type: type = type(settings)
+    counts = [name for name, hint in hints(settings_type).items() if bare(hint) is int]
+    return replace(settings, **{name: as_count(getattr(settings, name)) for name in counts})
 
 
 def check(settings: object) -> None:

@@ -8,9 +8,9 @@ import torch
 import reinforce_with_baseline as script
 from reinforce_lab.measure.run import Run, as_arrays
 from reinforce_lab.plain_values import plain
-from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
 from reinforce_lab.play.randomness import isolated
+from reinforce_lab.play.sampler import Sampler
 from reinforce_lab.play.scaling import update_standardizers
 
 ROOT = Path(__file__).parent.parent
@@ -37,15 +37,17 @@ class Player:
             last = script.lab.linear_layers(self.policy)[-1]
             last.weight.data /= last.weight.abs().max()
             other = FlatEnv(script.make_env(settings, 9), 9, "torch")
-            actor = Actor(self.policy, other)
+            actor = Sampler(self.policy, other).actor()
             update_standardizers(
                 [self.policy], [script.play_episode(other, actor) for _ in range(2)]
             )
-        self.actor = Actor(self.policy, self.env)
+        self.sampler = Sampler(self.policy, self.env)
+        with isolated(0):  # as in training
+            self.actor = self.sampler.actor()
 
     def play(self, count=1):
-        with isolated(0):  # as in training
-            self.actor.refresh()
+        with isolated(0):
+            self.sampler.actor()  # the weights may have changed
         return [script.play_episode(self.env, self.actor) for _ in range(count)]
 
 

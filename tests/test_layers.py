@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT
 
 LAYERS = ["play", "measure", "store", "report", "command"]
-PLAYING = ("play.actor", "play.sampler", "measure.recorder", "measure.trained", "measure.agents")
+PLAYING = ("play.sampler", "measure.recorder", "measure.trained", "measure.agents")
 
 
 def imports_of(layer):

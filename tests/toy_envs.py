@@ -593,3 +593,10 @@ class Jackpot(Bandit):
 
     def pay(self, action):
         return 1000.0 * (self.np_random.random() < 1 / 300) if action else 1.0
+
+
+@registered
+class Latitude(Cue):
+    def observe(self):
+        super().observe()
+        return np.array([48.8583 + 1e-6 * (2 * self.cue - 1), 7.3])

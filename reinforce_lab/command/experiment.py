@@ -17,7 +17,6 @@ from reinforce_lab.command.training import train_experiments
 from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.notes import say
-from reinforce_lab.plain_values import as_json
 from reinforce_lab.report import table, writing
 from reinforce_lab.settings import flag
 from reinforce_lab.store.locks import Locks
@@ -34,8 +33,7 @@ def run(algorithm: Algorithm, settings: Settings, options: Options) -> None:
     options.figure_format = read_formats(options.figure_format)
     check_combination(options)
     if options.compare is not None:
-        has_settings = as_json(settings) != as_json(algorithm.settings_type())
-        if has_settings or options.methods != Options.methods:
+        if any(name in options.typed for name in [*vars(settings), "methods"]):
             say("Ignoring the flags for training: --compare shows runs as they were trained.")
         compare(options)
         return

@@ -9,14 +9,13 @@ import torch
 from gymnasium import wrappers as stock
 from gymnasium.spaces import Box
 from torch import Tensor, nn
-from torch.distributions import Categorical
 
 from reinforce_lab.errors import BadInput, describe
 from reinforce_lab.measure.agents import Agent
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.run import Run
-from reinforce_lab.measure.trained import reopened
-from reinforce_lab.play.compiling import standard_form
+from reinforce_lab.measure.trained import reopened, require_same_policy
+from reinforce_lab.play.distributions import greedy_actions
 from reinforce_lab.play.spaces import ActionSpace, flattener
 from reinforce_lab.store.files import expand_home
 
@@ -82,15 +81,14 @@ class GreedyAgent(nn.Module):
         super().__init__()
         space = agent.env.task.action_space
         self.observe = nn.Sequential(*map(observation_layer, agent.observation_wrappers))
-        self.policy = agent.actor.policy
+        self.policy = agent.policy
         self.act = nn.Sequential(into_space(space), *map(action_layer, agent.action_wrappers))
         self.action_shape = space.shape or ()
         self.dtype = torch.from_numpy(np.zeros(1, agent.innermost.action_space.dtype)).dtype
 
     def forward(self, observations: Tensor) -> Tensor:
         pi = self.policy(self.observe(observations).float())
-        parts = standard_form(pi)
-        choices = parts.logits.argmax(-1) if isinstance(parts, Categorical) else pi.mode
+        choices = greedy_actions(pi)
         actions = self.act(choices.reshape(observations.shape[0], *self.action_shape))
         if not self.dtype.is_floating_point:
             actions = actions.round()
@@ -99,6 +97,7 @@ class GreedyAgent(nn.Module):
 
 def export_run(algorithm: Algorithm, run: Run, path: str | os.PathLike) -> None:
     with reopened(algorithm, run, "evaluation") as player:
+        require_same_policy(run, player)
         agent = Agent(player, greedy=True)
         module = GreedyAgent(agent)
         observations = [observation for observation, _ in agent.trial()]

@@ -14,7 +14,14 @@ from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec
 
 from reinforce_lab.command.options import SharedOptions
 from reinforce_lab.command.sources import one_version
-from reinforce_lab.command.spelling import merge_list_flags, read_kwargs, read_methods, read_path
+from reinforce_lab.command.spelling import (
+    flag_names,
+    merge_list_flags,
+    read_count,
+    read_kwargs,
+    read_methods,
+    read_path,
+)
 from reinforce_lab.errors import BadInput, RunFailed
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.notes import print_in_any_encoding, say
@@ -33,6 +40,13 @@ KEY_VALUE_PAIRS: PrimitiveConstructorSpec = PrimitiveConstructorSpec(
     instance_from_str=read_kwargs,
     is_instance=lambda value: isinstance(value, dict),
     str_from_instance=lambda pairs: [f"{key}={value}" for key, value in pairs.items()],
+)
+COUNT: PrimitiveConstructorSpec = PrimitiveConstructorSpec(
+    nargs=1,
+    metavar="INT",
+    instance_from_str=lambda typed: read_count(typed[0]),
+    is_instance=lambda value: isinstance(value, int),
+    str_from_instance=lambda count: [str(count)],
 )
 NONEMPTY_PATH: PrimitiveConstructorSpec = PrimitiveConstructorSpec(
     nargs=1,
@@ -85,6 +99,7 @@ def read_flags(
     registry = ConstructorRegistry()
     registry.primitive_rule(lambda info: KEY_VALUE_PAIRS if get_origin(info.type) is dict else None)
     registry.primitive_rule(lambda info: NONEMPTY_PATH if info.type is Path else None)
+    registry.primitive_rule(lambda info: COUNT if info.type is int else None)
     flags: Any = tyro.cli(
         both,
         description=f"Methods: {' '.join(algorithm.method_names)}",
@@ -92,4 +107,5 @@ def read_flags(
         config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff),
         registry=registry,
     )
+    flags.command.typed = flag_names(sys.argv[1:])
     return flags.run, flags.command

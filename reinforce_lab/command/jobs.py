@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from reinforce_lab.errors import Diverged, StopTraining
+from reinforce_lab.errors import Diverged, RunFailed, StopTraining
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.batches import budget, spent_on
 from reinforce_lab.measure.recorder import Recorder
@@ -82,8 +82,12 @@ class Job:
         """Under a name that neither --resume nor a pattern such as `baseline_*` matches."""
         numbers = digest(*run.curves.values())
         path = self.folder / "runs" / f"unfinished_{self.stem}{numbers[:8]}.pt"
-        save_run(replace(run, code=self.code), path)
-        say(f"Saved {self} as far as episode {len(run.curves['return']):,}: {path}")
+        try:
+            save_run(replace(run, code=self.code), path)
+        except RunFailed as error:
+            say(f"The unfinished run of {self} could not be saved: {error}")
+        else:
+            say(f"Saved {self} as far as episode {len(run.curves['return']):,}: {path}")
 
     def candidates(self) -> list[Path]:
         """The saved runs with this job's settings and code, the newest first."""

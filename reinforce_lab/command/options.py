@@ -19,6 +19,9 @@ class SharedOptions:
     workers: Annotated[int | None, Range(1, 256)] = None  # processes; None takes the usable cores
     output_dir: Path = Path("output")  # reports that are in the way move to earlier/ in it
 
+    def __post_init__(self) -> None:
+        self.typed: list[str] = []  # the names of all the flags that were typed
+
     def after_interrupt(self) -> str:
         return "If you repeat the command, it reuses them, and trains the others from their start."
 

@@ -16,9 +16,10 @@ from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.audit import check_audit_size
 from reinforce_lab.notes import say_once
 from reinforce_lab.plain_values import Config, as_json
+from reinforce_lab.play.distributions import NoGreedyAction, require_greedy_action
 from reinforce_lab.play.environments import find_id, time_limit
+from reinforce_lab.play.episodes import FlatEnv
 from reinforce_lab.play.randomness import isolated
-from reinforce_lab.play.spaces import Task
 from reinforce_lab.report.results import differing
 from reinforce_lab.settings import SEEDS
 from reinforce_lab.store.identity import code_digest
@@ -45,10 +46,10 @@ def plan_run(
     """The job for seed 0, with the settings that were left open filled in."""
     settings = algorithm.completed(settings, method)
     settings = replace(settings, env=find_id(settings.env))
-    with isolated(0), algorithm.make_env(settings, 0) as env:
-        task = Task.of(env)
+    with isolated(0), FlatEnv(algorithm.make_env(settings, 0), 0, "torch") as env:
+        task = env.task
         policy = algorithm.policy_type(task, settings)
-        code = code_digest(algorithm, method, settings.env, env)
+        code = code_digest(algorithm, method, settings.env, env.env)
     note_files()
 
     needs = memory.needs_of_run(settings, task, policy, method)
@@ -65,6 +66,13 @@ def plan_run(
         )
     settings = replace(settings, value_lr=settings.value_lr or settings.lr, max_episode_steps=limit)
     return Job(algorithm, settings, method, 0, code, folder, sum(needs.values()))
+
+
+def check_greedy_action(job: Job) -> None:
+    with isolated(0), FlatEnv(job.algorithm.make_env(job.settings, 0), seed=0) as env:
+        require_greedy_action(
+            job.algorithm.policy_type(env.task, job.settings), env.task.state_size
+        )
 
 
 def plan_experiment(algorithm: Algorithm, settings: Settings, options: Options) -> Experiment:
@@ -84,6 +92,11 @@ def plan_experiment(algorithm: Algorithm, settings: Settings, options: Options) 
         plan_run(algorithm, settings, method, options.output_dir, audited_methods)
         for method in options.methods
     ]
+    if options.eval_episodes:
+        try:
+            check_greedy_action(templates[0])
+        except NoGreedyAction as reason:
+            say_once(f"--eval-episodes will report only the sampled returns: {reason}.")
     return on_every_seed(templates, options)
 
 

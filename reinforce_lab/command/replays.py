@@ -19,12 +19,12 @@ from reinforce_lab.errors import BadInput, describe, failures_at, passed_through
 from reinforce_lab.measure.algorithm import REFERENCE, Algorithm
 from reinforce_lab.measure.batches import fewest_episodes_in_a_batch
 from reinforce_lab.measure.run import Run
-from reinforce_lab.measure.trained import Player, reopened, trained_baseline
+from reinforce_lab.measure.trained import Player, check_before_playing, reopened, trained_baseline
 from reinforce_lab.notes import Advance, say, say_once
-from reinforce_lab.plain_values import as_json, plain, require_whole, restore
-from reinforce_lab.play.actor import Actor
+from reinforce_lab.plain_values import Config, plain, require_whole, restore
 from reinforce_lab.play.environments import without_module
 from reinforce_lab.play.episodes import Episode
+from reinforce_lab.play.sampler import Sampler
 from reinforce_lab.report import gifs, panels
 from reinforce_lab.report.camera import Camera
 from reinforce_lab.report.panels import Replay, Show
@@ -51,8 +51,8 @@ class Subject(NamedTuple):
         return title if self.run.finished else f"{title} (unfinished)"
 
 
-def load_policy(algorithm: Algorithm, path: Path, flags: Settings) -> Run:
-    """A saved run, under the settings that it was trained with."""
+def load_policy(algorithm: Algorithm, path: Path, flags: Config) -> Run:
+    """A saved run with its own settings. `flags` holds the settings that were typed."""
     try:
         run = load_run(path)
         settings = with_task_flags(restore(algorithm.settings_type, run.settings), flags)
@@ -60,8 +60,7 @@ def load_policy(algorithm: Algorithm, path: Path, flags: Settings) -> Run:
         job = plan_run(algorithm, settings, method_or_vanilla(algorithm, run), Path())
         check_renderer(algorithm, job.settings)
         run = replace(run, settings=plain(job.settings))
-        with reopened(algorithm, run, "replay"):
-            pass  # so its weights fit
+        check_before_playing(algorithm, run)
     except (BadInput, UnreadableRun) as error:
         raise BadInput(f"--policy {path}: {error}") from error
     if not run.finished:
@@ -71,14 +70,12 @@ def load_policy(algorithm: Algorithm, path: Path, flags: Settings) -> Run:
     return run
 
 
-def with_task_flags(saved: Settings, flags: Settings) -> Settings:
-    defaults = as_json(type(flags)())
-    given = {name: value for name, value in vars(flags).items() if as_json(value) != defaults[name]}
+def with_task_flags(saved: Settings, given: Config) -> Settings:
     ignored = [flag(name) for name in given if name not in OF_THE_TASK]
     if ignored:
         say_once(f"Ignoring {', '.join(ignored)}: --policy replays runs as they were trained.")
     heeded = {name: value for name, value in given.items() if name in OF_THE_TASK}
-    heeded["env_kwargs"] = saved.env_kwargs | flags.env_kwargs
+    heeded["env_kwargs"] = saved.env_kwargs | given.get("env_kwargs", {})
     return replace(saved, **heeded)
 
 
@@ -136,7 +133,7 @@ def film(algorithm: Algorithm, options: ReplayOptions, subject: Subject, advance
     ):
         camera = player.env.env
         assert isinstance(camera, Camera)
-        actor = Actor(player.policy, player.env, options.greedy)
+        actor = Sampler(player.policy, player.env, options.greedy).actor()
         while len(replays) < options.replays:
             episode = algorithm.play_episode(player.env, actor)
             if len(first_batch) < fewest_episodes_in_a_batch(player.settings):

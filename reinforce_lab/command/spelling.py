@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from reinforce_lab.errors import BadInput
@@ -64,6 +65,24 @@ def numbers_or_words(typed: Iterable[str]) -> list[str]:
 def is_surely_thousands(text: str) -> bool:
     """As in 1,024. Nobody would write the second of two numbers as 024."""
     return bool(THOUSANDS.fullmatch(text) and COMMA_BEFORE_ZERO.search(text))
+
+
+def read_count(text: str) -> int:
+    """Such as 1000, 1,000 or 1e3."""
+    if THOUSANDS.fullmatch(text):
+        return int(text.replace(",", ""))
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise BadInput(f"{text} is not a whole number")
+
+
+def flag_names(arguments: Iterable[str]) -> list[str]:
+    """The names of the flags that were typed, as in `value_lr`, once for each time."""
+    flags = [argument.partition("=")[0] for argument in arguments if argument.startswith("--")]
+    return [flag.removeprefix("--").replace("-", "_") for flag in flags]
 
 
 def read_path(typed: list[str]) -> Path:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from reinforce_lab.command.options import Options
 from reinforce_lab.command.planning import Experiment, on_every_seed, plan_experiment
-from reinforce_lab.command.spelling import numbers_or_words, plain_word
+from reinforce_lab.command.spelling import numbers_or_words, plain_word, read_count
 from reinforce_lab.errors import BadInput, RunFailed
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.plain_values import as_json, plain
 from reinforce_lab.report.results import Sweep, SweptValue
 from reinforce_lab.settings import (
     SEEDS,
+    SWITCHES,
     TypeHint,
     bare,
     check_value,
@@ -30,8 +30,6 @@ from reinforce_lab.store.files import safe_name
 if TYPE_CHECKING:
     from reinforce_with_baseline import Settings
 
-SWITCHES = {"off": False, "no": False, "0": False, "on": True, "yes": True, "1": True}
-
 
 class SweepPlan(NamedTuple):
     name: str  # of a setting, or "seed"
@@ -39,11 +37,11 @@ class SweepPlan(NamedTuple):
 
 
 def plan_sweep(algorithm: Algorithm, settings: Settings, options: Options) -> SweepPlan:
+    if options.typed.count("sweep") > 1:
+        raise BadInput("--sweep is given twice: it takes one flag, with all its values")
     name, values = read_sweep(options.sweep or (), type(settings))
     if options.tune and name == "seed":
         raise BadInput("--tune chooses the value of a setting, so it cannot go with --sweep seed")
-    if options.tune:
-        options = replace(options, eval_episodes=0)  # only the tuned policies are evaluated
 
     experiments = {}
     for value in values:
@@ -54,7 +52,10 @@ def plan_sweep(algorithm: Algorithm, settings: Settings, options: Options) -> Sw
             its_options.seed = first_seeds(values, options.num_seeds)[value]
         else:
             its_settings = replace(settings, **{name: value})
-        experiments[plain(value)] = plan_experiment(algorithm, its_settings, its_options)
+        experiment = plan_experiment(algorithm, its_settings, its_options)
+        if options.tune:
+            experiment.config["eval_episodes"] = 0  # only the tuned policies are evaluated
+        experiments[plain(value)] = experiment
     return SweepPlan(name, experiments)
 
 
@@ -70,9 +71,6 @@ def first_seeds(asked: list[int], count: int) -> dict[int, int]:
 
 def read_sweep(typed: Iterable[str], settings_type: type) -> tuple[str, list]:
     """The name of a setting or `seed`, and its values."""
-    flags = [argument.partition("=")[0] for argument in sys.argv]
-    if flags.count("--sweep") > 1:
-        raise BadInput("--sweep is given twice: it takes one flag, with all its values")
     typed_name, *rest = re.split(r"[\s,=]+", " ".join(typed).strip(), maxsplit=1)
     texts = numbers_or_words(rest)
     if not texts:
@@ -101,7 +99,7 @@ def read_value(text: str, hint: TypeHint) -> object:
             spellings |= SWITCHES
         return spellings.get(plain_word(text), text)
     with suppress(ValueError):
-        return bare(hint)(text)
+        return read_count(text) if bare(hint) is int else float(text)
     return text
 
 

@@ -16,10 +16,11 @@ from reinforce_lab.errors import RunFailed
 from reinforce_lab.measure.algorithm import REFERENCE
 from reinforce_lab.measure.batches import budget
 from reinforce_lab.measure.run import Run, Scene
-from reinforce_lab.measure.trained import evaluate_run
+from reinforce_lab.measure.trained import returns_of
 from reinforce_lab.notes import Advance, say, say_once
 from reinforce_lab.plain_values import plain
 from reinforce_lab.play import kernel
+from reinforce_lab.play.distributions import NoGreedyAction
 from reinforce_lab.report.results import Results
 from reinforce_lab.report.summary import Evaluation, summarise_evaluations
 from reinforce_lab.start_up import loading_libraries
@@ -101,7 +102,10 @@ def load_for_reports(paths: list[Path]) -> list[Run]:
 def evaluate_file(job: Job, episodes: int, path: Path, advance: Advance) -> Evaluation:
     # The job still has any objects among its settings that a file could not hold.
     run = replace(load_run(path), settings=plain(job.settings))
-    sampled = evaluate_run(job.algorithm, run, episodes, greedy=False)
-    greedy = evaluate_run(job.algorithm, run, episodes, greedy=True)
+    sampled = returns_of(job.algorithm, run, episodes, greedy=False)
+    try:
+        greedy = returns_of(job.algorithm, run, episodes, greedy=True)
+    except NoGreedyAction:  # the command has said so before training
+        greedy = np.array([np.nan])
     advance(episodes)
     return Evaluation(sampled, greedy)

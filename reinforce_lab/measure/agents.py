@@ -9,8 +9,8 @@ from gymnasium import wrappers as stock
 from reinforce_lab.errors import BadInput
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.run import Run
-from reinforce_lab.measure.trained import Player, reopened
-from reinforce_lab.play.actor import Actor
+from reinforce_lab.measure.trained import Player, reopened, require_same_policy
+from reinforce_lab.play.sampler import Sampler
 from reinforce_lab.play.spaces import Action, Observation
 from reinforce_lab.play.wrappers import OwnDtype, ReturnRecorder, wrappers_of
 
@@ -37,7 +37,8 @@ class Agent:
 
     def __init__(self, player: Player, greedy: bool) -> None:
         self.env = player.env
-        self.actor = Actor(player.policy, player.env, greedy)
+        self.policy = player.policy
+        self.actor = Sampler(player.policy, player.env, greedy).actor()
 
         # The task's own wrappers lie beneath the return recorder. A normalising one is the run's.
         wrappers = wrappers_of(player.env.env)
@@ -116,4 +117,5 @@ class Agent:
 
 def agent_of(algorithm: Algorithm, run: Run, greedy: bool) -> Agent:
     with reopened(algorithm, run, "evaluation") as player:
+        require_same_policy(run, player)
         return Agent(player, greedy)

@@ -10,9 +10,10 @@ import gymnasium as gym
 
 from reinforce_lab.errors import BadInput
 from reinforce_lab.measure import batches
+from reinforce_lab.play.environments import with_switches
 from reinforce_lab.play.episodes import Episode
 from reinforce_lab.play.importing import import_users_module, module_name
-from reinforce_lab.settings import check
+from reinforce_lab.settings import check, with_counts
 
 if TYPE_CHECKING:
     from reinforce_lab.measure.run import Run
@@ -93,7 +94,9 @@ class Algorithm:
 
     def completed(self, settings: Settings, *methods: Method) -> Settings:
         """Check the settings for these methods, and fill in the lengths that were left open."""
+        settings = with_counts(settings)
         check(settings)
+        settings = with_switches(settings)
         by_name = {self.name_of(method): self.method(method) for method in methods}
         return batches.completed(settings, by_name)
 

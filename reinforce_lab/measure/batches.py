@@ -34,11 +34,15 @@ def completed(settings: Settings, methods: Mapping[str, type[Baseline]]) -> Sett
                 "--group-size must be at least 2"
             )
         compares = method.needs_batch or method.needs_groups
-        if compares and fewest_episodes_in_a_batch(settings) < 2 and not settings.batch_steps:
-            raise BadInput(
-                f"--methods {name} compares the episodes of a batch, so it needs "
-                "--batch-episodes or --group-size of at least 2"
-            )
+        if compares and settings.episodes == 1:
+            raise BadInput(f"--methods {name} compares episodes, so --episodes must be at least 2")
+        if compares and fewest_episodes_in_a_batch(settings) < 2:
+            if not settings.batch_steps:
+                raise BadInput(
+                    f"--methods {name} compares the episodes of a batch, so it needs "
+                    "--batch-episodes or --group-size of at least 2"
+                )
+            settings = replace(settings, batch_episodes=2)  # or one long episode could fill it
         if method.needs_groups and settings.group_size is None:
             settings = replace(settings, group_size=WHOLE_BATCH)
     return settings

@@ -16,9 +16,9 @@ from reinforce_lab.measure.batches import spent_on
 from reinforce_lab.measure.recorder import Recorder, check_shapes
 from reinforce_lab.measure.variance import gradient_of, trainable
 from reinforce_lab.notes import Advance
-from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.episodes import Episode, FlatEnv
 from reinforce_lab.play.randomness import seed_globals
+from reinforce_lab.play.sampler import Sampler
 from reinforce_lab.play.scaling import update_standardizers
 from reinforce_lab.play.wrappers import freeze_wrappers, wrapper_statistics
 
@@ -89,7 +89,7 @@ class FrozenPolicy:
         env = recorder.env.env
         freeze_wrappers(env, wrapper_statistics(env))
         self.env = FlatEnv(env, self.seed, self.settings.rollout, "audit")
-        self.actor = Actor(self.policy, self.env)
+        self.actor = Sampler(self.policy, self.env).actor()
 
     def play_episode(self) -> Episode:
         self.env.begin_batch(group_size=None)

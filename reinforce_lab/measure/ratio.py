@@ -6,11 +6,13 @@ Both are window curves of the run, so every ratio in every report comes from tho
 from dataclasses import replace
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from reinforce_lab.measure.algorithm import Estimator
 from reinforce_lab.measure.run import Run
-from reinforce_lab.measure.statistics import ROUNDING, improving, is_flat
+from reinforce_lab.measure.statistics import ROUNDING, is_flat
+from reinforce_lab.measure.variance import trainable
 from reinforce_lab.play.episodes import Episode
 from reinforce_lab.play.randomness import isolated
 
@@ -21,7 +23,7 @@ def variance_ratio(run: Run) -> float | None:
     ratios = run.window_ratios
     batch_starts = run.curves["update_episode"][: len(ratios)]
     batch_ends = run.episodes_of("grad_variance_without")
-    span = improving(returns)
+    span = run.improving()
     ratios = ratios[(batch_ends > span.start) & (batch_starts < span.stop)]
 
     # A ratio this small means that no gradient is left, unless the method shrinks its gradients.
@@ -51,3 +53,21 @@ def rescales(batch: list[Episode], method: Estimator, vanilla: Estimator) -> boo
     our_rise = advantages(method, paid) - advantages(method, first)
     vanillas_rise = advantages(vanilla, paid) - advantages(vanilla, first)
     return bool((our_rise - vanillas_rise).abs().max() > 0.01 * vanillas_rise.abs().max())
+
+
+def critic_shares_weights(policy: nn.Module, baseline: nn.Module, episode: Episode) -> bool:
+    """If so, the critic's loss may be a part of what we measure as the policy's gradient."""
+    weights = trainable(policy)
+
+    def is_used_by(outputs: Tensor) -> list[bool]:
+        if not outputs.requires_grad:
+            return [False] * len(weights)
+        gradients = torch.autograd.grad(outputs.sum(), weights, allow_unused=True)
+        return [gradient is not None for gradient in gradients]
+
+    by_the_critic = is_used_by(baseline(episode.states))
+    by_the_actions = is_used_by(policy(episode.states).log_prob(episode.actions))
+    # A weight of the policy that learns although it has no say in the actions is a value head.
+    learns = [weight.grad is not None for weight in weights]
+    has_value_head = any(np.array(learns) & ~np.array(by_the_actions))
+    return any(by_the_critic) or has_value_head

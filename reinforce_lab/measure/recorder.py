@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from copy import deepcopy
 from statistics import fmean
 from types import TracebackType
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -20,21 +20,23 @@ from reinforce_lab.measure.algorithm import (
     Method,
     compares_with_vanilla,
 )
+from reinforce_lab.measure.behaviour import behaviour_of
 from reinforce_lab.measure.memory import check_memory, needs_of_run
-from reinforce_lab.measure.ratio import rescales
+from reinforce_lab.measure.ratio import critic_shares_weights, rescales
 from reinforce_lab.measure.run import CURVES, PER_EPISODE, Run, as_arrays, first_update_of
 from reinforce_lab.measure.scene import SceneFinder
-from reinforce_lab.measure.statistics import RISE_OVER, improving
+from reinforce_lab.measure.statistics import RISE_OVER
 from reinforce_lab.measure.step_sample import StepSample
 from reinforce_lab.measure.variance import (
     window_variances,
 )
 from reinforce_lab.plain_values import plain
-from reinforce_lab.play.actor import Actor
+from reinforce_lab.play.contract import check_layers, check_policy
 from reinforce_lab.play.episodes import Episode, FlatEnv
 from reinforce_lab.play.randomness import isolated
+from reinforce_lab.play.sampler import Sampler
 from reinforce_lab.play.wrappers import wrapper_statistics
-from reinforce_lab.settings import SEEDS, check_value
+from reinforce_lab.settings import SEEDS, whole_number
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Baseline, Estimate, GradientVariance, Settings
@@ -55,17 +57,16 @@ def check_shapes(batch: list[Episode], advantages: list[Tensor]) -> None:
 class Recorder:
     """Use it in a `with` block, which is seeded and reports any failure with its episode.
 
-    `train` calls `watch` once, `add` for each batch, and then `finish`.
+    `train` calls `watch` once, `check_policy` and `add` for each batch, and then `finish`.
     """
 
     def __init__(self, algorithm: Algorithm, settings: Settings, method: Method, seed: int) -> None:
-        check_value("seed", seed, Annotated[int, SEEDS])
+        self.seed = whole_number("seed", seed, SEEDS)
         self.algorithm = algorithm
         self.settings = algorithm.completed(settings, method)
         self.method = algorithm.name_of(method)
         self.method_class = None if isinstance(method, str) else method
         self.baseline_type = algorithm.method(method)
-        self.seed = int(seed)
 
         self.curves: dict[str, list[float]] = {name: [] for name in CURVES}
         self.batch: list[Episode] = []  # the latest
@@ -93,12 +94,13 @@ class Recorder:
         return f"{self.method}, seed {self.seed}, {when}"
 
     def watch(
-        self, env: FlatEnv, actor: Actor, baseline: Baseline, variance: GradientVariance
+        self, env: FlatEnv, sampler: Sampler, baseline: Baseline, variance: GradientVariance
     ) -> None:
-        check_memory(needs_of_run(self.settings, env.task, actor.policy, self.method))
+        check_memory(needs_of_run(self.settings, env.task, sampler.policy, self.method))
+        check_layers(sampler.policy)
         self.env = env
-        self.actor = actor
-        self.policy = actor.policy
+        self.sampler = sampler
+        self.policy = sampler.policy
         self.baseline = baseline
         self.variance = variance
         self.vanilla = variance.no_baseline
@@ -111,6 +113,11 @@ class Recorder:
 
     def estimator(self, baseline: Baseline) -> Estimator:
         return self.algorithm.estimator(self.policy, baseline, self.settings)
+
+    def check_policy(self, batch: list[Episode]) -> None:
+        """On two batches, as the first is played while the standardiser still gives only zeros."""
+        if len(self.curves["loss"]) < 2:
+            check_policy(self.policy, batch)
 
     def add(self, batch: list[Episode], estimate: Estimate, **own: float | Tensor) -> None:
         """Record an update. Each further keyword is a number of yours, and becomes a curve."""
@@ -183,9 +190,10 @@ class Recorder:
             curves=as_arrays(curves),
             policy=deepcopy(dict(self.policy.state_dict())),
             baseline=deepcopy(dict(self.baseline.state_dict())),
-            note=self.actor.sampler.note,
+            note=self.sampler.note,
             reward_threshold=self.env.task.reward_threshold,
             wrappers=wrapper_statistics(self.env),
+            behaviour=behaviour_of(self.policy, self.baseline, self.batch),
             finished=False,
             method_class=self.method_class,
         )
@@ -202,5 +210,6 @@ class Recorder:
             self.largest_batch, self.estimator(self.baseline), self.estimator(self.vanilla)
         )
         if self.compares_with_vanilla:
-            run.probe_sample = self.step_sample.of_episodes(improving(run.curves["return"]))
+            run.rescales |= critic_shares_weights(self.policy, self.baseline, self.batch[0])
+            run.probe_sample = self.step_sample.of_episodes(run.improving())
         return run

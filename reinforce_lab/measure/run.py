@@ -3,15 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from reinforce_lab.measure.statistics import ROUNDING
+from reinforce_lab.measure import statistics
 from reinforce_lab.plain_values import Config
+from reinforce_lab.play.groups import WHOLE_BATCH
 from reinforce_lab.play.wrappers import WrapperStatistics
 
 # A curve has one value for each update, unless it is named in one of these two.
@@ -36,6 +37,13 @@ class Probe(TypedDict):
     rescales: NotRequired[bool]
 
 
+class Starts(NamedTuple):
+    """A group's episodes share one start and its luck, so averages count them as one."""
+
+    ends: np.ndarray  # the last episode of each start, counted from 1
+    returns: np.ndarray  # the mean of its episodes
+
+
 class Scene(TypedDict, total=False):
     """One episode, as the run's baseline saw it. A run that was read from a CSV has none."""
 
@@ -50,6 +58,16 @@ class Scene(TypedDict, total=False):
     map_returns: Tensor  # the return that followed each,
     map_values: Tensor  # and the baseline's value of each
     map_step: int  # at this step
+
+
+class Behaviour(TypedDict, total=False):
+    """What the trained networks gave for a few steps of the last batch."""
+
+    states: Tensor
+    actions: Tensor
+    log_probs: Tensor
+    first_states: Tensor  # of one episode,
+    values: Tensor  # and the critic's values of those
 
 
 @dataclass
@@ -68,7 +86,8 @@ class Run:
     reward_threshold: float | None = None
     wrappers: WrapperStatistics = field(default_factory=list, repr=False)
     scene: Scene = field(default_factory=lambda: Scene(), repr=False)
-    rescales: bool = False
+    behaviour: Behaviour = field(default_factory=lambda: Behaviour(), repr=False)
+    rescales: bool = False  # the variance ratio is not comparable
     code: str = ""  # the digest of the code that trained it, if it was saved
     finished: bool = True  # and not cut short by Ctrl-C
     method_class: type | None = field(default=None, repr=False)  # if `train` was given one; unsaved
@@ -104,9 +123,28 @@ class Run:
         for episode, ratio in zip(episodes, ratios[is_probed].tolist(), strict=True):
             probe = Probe(episode=episode, variance_ratio=None, rescales=self.rescales)
             if not math.isnan(ratio):
-                probe["variance_ratio"] = 0.0 if ratio < ROUNDING else ratio
+                probe["variance_ratio"] = 0.0 if ratio < statistics.ROUNDING else ratio
             probes.append(probe)
         return probes
+
+    def by_start(self, episodes: int | None = None) -> Starts:
+        """Of the first so many episodes, or of all. Without groups, every episode is a start."""
+        returns = self.curves["return"][:episodes]
+        group_size = self.settings.get("group_size")
+        if group_size == WHOLE_BATCH:
+            ends = self.curves["update_episode"]
+        else:
+            ends = np.arange(0, len(returns), group_size or 1)[1:]
+        ends = np.append(ends[ends < len(returns)], len(returns))
+        firsts = np.append(0, ends[:-1])
+        return Starts(ends, np.add.reduceat(returns, firsts) / (ends - firsts))
+
+    def improving(self) -> slice:
+        """The episodes, counted from 0, in which the policy improves."""
+        starts = self.by_start()
+        span = statistics.improving(starts.returns)
+        episodes_before = np.append(0, starts.ends)
+        return slice(int(episodes_before[span.start]), int(episodes_before[span.stop]))
 
     def episodes_of(self, name: str) -> np.ndarray:
         """The episode, counted from 1, at which each value of a curve was taken."""

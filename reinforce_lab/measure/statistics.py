@@ -110,7 +110,7 @@ def first_reaching(returns: np.ndarray, level: float | None, window: int) -> int
 
 
 def final_return(returns: np.ndarray) -> float:
-    """The mean of the last 50 episodes, or of all if there are fewer."""
+    """The mean of the last 50 returns, or of all if there are fewer."""
     return float(returns[-FINAL_EPISODES:].mean())
 
 

@@ -1,11 +1,12 @@
-"""A stand-in for the policy while it plays.
+"""What `play_episode` gets in place of the policy.
 
-These two classes pass on whatever they are asked, which makes Python slow to find even their own
-attributes. So they do as little as possible, and leave the work to the `Sampler`.
+One rule keeps it true: code that does anything with it but call it on a state gets the real policy,
+and from then on the run plays in torch.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,30 +14,34 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from reinforce_lab.play.episodes import FlatEnv, as_states
-from reinforce_lab.play.sampler import Sampler
+from reinforce_lab.play.precision import as_array
 
 if TYPE_CHECKING:
-    from reinforce_with_baseline import Policy
+    from reinforce_lab.play.sampler import Sampler
 
 
-class Actor:
+def actor_of(sampler: Sampler) -> Callable:
     """`actor(state).sample()` is `policy(state).sample()`, but faster."""
 
-    def __init__(self, policy: Policy, env: FlatEnv, greedy: bool = False) -> None:
-        self.policy = policy
-        self.sampler = Sampler(policy, env, greedy)
+    class Actor:
+        """It has no attributes of its own, which could hide the policy's."""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "policy"), name)
+        def __call__(self, state: np.ndarray | Tensor, *more: Any, **named: Any) -> Any:
+            if more or named:
+                return sampler.real_policy()(state, *more, **named)
+            its_own_copy = state.copy() if type(state) is np.ndarray else as_array(state)
+            return Choice(sampler, its_own_copy)
 
-    def __call__(self, state: np.ndarray | Tensor) -> Choice:
-        its_own_copy = state.copy() if type(state) is np.ndarray else as_states(state)
-        return Choice(self.sampler, its_own_copy)
+        def __getattribute__(self, name: str) -> Any:
+            return getattr(sampler.real_policy(), name)
 
-    def refresh(self) -> None:
-        """Catch up with the policy's weights, and with anything else in it that has changed."""
-        self.sampler.compile_again()
+        def __setattr__(self, name: str, value: object) -> None:
+            setattr(sampler.real_policy(), name, value)
+
+        def __delattr__(self, name: str) -> None:
+            delattr(sampler.real_policy(), name)
+
+    return Actor()
 
 
 class Choice:
@@ -52,7 +57,7 @@ class Choice:
         return getattr(self.in_torch(), name)
 
     def in_torch(self) -> Distribution:
-        return self.sampler.policy(torch.from_numpy(as_states(self.state)))
+        return self.sampler.policy(self.sampler.precision.as_tensor(self.state))
 
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
         if sample_shape:

@@ -9,11 +9,11 @@ import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from reinforce_lab.play.wrappers import ReturnRecorder, wrappers_of
+from reinforce_lab.play.wrappers import ReturnRecorder, StartRecorder, wrappers_of
 
 GYMNASIUMS_FILE = inspect.getfile(CartPoleEnv)
 FLOAT32 = np.dtype(np.float32)
-HARMLESS_WRAPPERS = (ReturnRecorder, TimeLimit, OrderEnforcing, PassiveEnvChecker)
+HARMLESS_WRAPPERS = (ReturnRecorder, StartRecorder, TimeLimit, OrderEnforcing, PassiveEnvChecker)
 
 
 def is_bare_cartpole(env: gym.Env) -> bool:

@@ -12,15 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.distributions import Categorical, Normal
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from reinforce_lab.play import kernel, scaling
+from reinforce_lab.play.distributions import has_logits, standard_form
 
 CACHE_LINE = 16  # numbers of float32
 STANDARDIZE = -1  # a kind of layer that only comes first, where the kernel runs it in float64
-LOG_SUM_EXP = -2  # a kind that is never run: `Categorical` subtracts it, and a softmax ignores that
+NORMALIZER = -2  # a kind that is never run: `Categorical` ends with it, and our draws need none
 
 
 class NotCompilable(BaseException):
@@ -95,9 +96,16 @@ def with_vectors(kind: int, x: Tensor, *vectors: Tensor) -> Layer:
     return Layer(kind, x.numel(), [vector(each, x.numel()) for each in vectors])
 
 
-def log_sum_exp(x: Tensor, dim: int, keepdim: bool) -> Layer:
+def normalizer(x: Tensor, dim: int, keepdim: bool) -> Layer:
     require(dim == -1 and keepdim)
-    return Layer(LOG_SUM_EXP, 0, [])
+    return Layer(NORMALIZER, 0, [])
+
+
+def over_the_actions(
+    kind: int, x: Tensor, dim: int | None, _stacklevel: int = 0, dtype: None = None
+) -> Layer:
+    require(x.shape == (1, x.numel()) and dim in (-1, 1, None) and dtype is None)
+    return activation(kind, x)
 
 
 def dropout(x: Tensor, p: float, training: bool, inplace: bool) -> None:
@@ -123,7 +131,18 @@ LAYER_OF: dict[Callable, Callable[..., Layer | None]] = {
     Tensor.sub: lambda x, other: affine(x, shift=-other),
     Tensor.mul: lambda x, other: affine(x, factor=other),
     Tensor.div: lambda x, other: affine(x, factor=1 / other),
-    Tensor.logsumexp: log_sum_exp,
+    **dict.fromkeys([torch.exp, Tensor.exp], partial(activation, kernel.EXP)),
+    **dict.fromkeys([torch.log, Tensor.log], partial(activation, kernel.LOG)),
+    **dict.fromkeys(
+        [functional.softmax, torch.softmax, Tensor.softmax],
+        partial(over_the_actions, kernel.SOFTMAX),
+    ),
+    **dict.fromkeys(
+        [functional.log_softmax, torch.log_softmax, Tensor.log_softmax],
+        partial(over_the_actions, kernel.LOG_SOFTMAX),
+    ),
+    Tensor.logsumexp: normalizer,
+    Tensor.sum: normalizer,
     scaling.standardized: partial(with_vectors, STANDARDIZE),
     scaling.into_box: partial(with_vectors, kernel.INTO_BOX),
     torch.as_tensor: lambda x: None,
@@ -133,8 +152,8 @@ LAYER_OF: dict[Callable, Callable[..., Layer | None]] = {
 ASKS_ONLY_THE_SHAPE = (Tensor.dim, Tensor.size, Tensor.shape.__get__)  # type: ignore[attr-defined]
 
 
-def is_log_sum_exp_of(longer: Chain, chain: Chain) -> bool:
-    if len(longer) != len(chain) + 1 or longer[-1].kind != LOG_SUM_EXP:
+def is_normalizer_of(longer: Chain, chain: Chain) -> bool:
+    if len(longer) != len(chain) + 1 or longer[-1].kind != NORMALIZER:
         return False
     return all(ours is theirs for ours, theirs in zip(chain, longer[:-1], strict=True))
 
@@ -178,10 +197,10 @@ class Tracer(TorchFunctionMode):
         self, function: Callable, followed: list[Tensor], args: tuple, kwargs: dict
     ) -> Chain:
         chain = self.chains[id(followed[0])]
-        if function is Tensor.sub and len(followed) == 2:  # as in `Categorical`
-            subtracted = self.chains[id(followed[1])]
-            require(is_log_sum_exp_of(subtracted, chain))
-            return subtracted
+        if function in (Tensor.sub, Tensor.div) and len(followed) == 2:  # as in `Categorical`
+            normalized = self.chains[id(followed[1])]
+            require(is_normalizer_of(normalized, chain))
+            return normalized
         require(len(followed) == 1)
         if function is torch.broadcast_tensors:  # as in `Normal`
             return chain
@@ -191,16 +210,6 @@ class Tracer(TorchFunctionMode):
         except TypeError:  # an argument that the layer does not know
             raise NotCompilable from None
         return chain if layer is None else (*chain, layer)
-
-
-def standard_form(pi: Distribution) -> Categorical | Normal | None:
-    """The distribution of each part of the action, if it is sampled in the usual way."""
-    inner = pi.base_dist if type(pi) is Independent else pi
-    if "sample" in vars(pi) or "sample" in vars(inner):
-        return None
-    if type(inner) is Categorical or type(inner) is Normal:
-        return inner
-    return None
 
 
 class CompiledPolicy:
@@ -217,8 +226,10 @@ class CompiledPolicy:
             outputs = parts.loc
             layers = list(tracer.chains.get(id(outputs), ()))
         elif isinstance(parts, Categorical):
-            outputs = parts.logits
-            layers = list(tracer.chains.get(id(outputs), ()))[:-1]  # without the LOG_SUM_EXP
+            outputs = parts.logits if has_logits(parts) else parts.probs
+            layers = list(tracer.chains.get(id(outputs), ()))[:-1]  # without the NORMALIZER
+            if layers and not has_logits(parts):
+                layers.append(activation(kernel.LOG, outputs))
         else:
             raise NotCompilable
         self.shape = tuple(outputs.shape[1:])
@@ -228,7 +239,7 @@ class CompiledPolicy:
             self.scaling[:2] = layers.pop(0).arrays
             self.scaling[2] = scaling.CLIP
         require(len(layers) > 0 and layers[-1].outputs == outputs.numel())
-        require(all(layer.kind not in (STANDARDIZE, LOG_SUM_EXP) for layer in layers))
+        require(all(layer.kind not in (STANDARDIZE, NORMALIZER) for layer in layers))
         require(layers[0].kind != kernel.AFFINE)  # in float32, it could blur a large reading
         self.table, self.numbers = pack(layers)
         widest = max(state_size, *(layer.outputs for layer in layers))

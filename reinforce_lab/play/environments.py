@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,7 +23,7 @@ from reinforce_lab.errors import BadInput, describe, passed_through_users_code
 from reinforce_lab.play.importing import import_users_module, module_name
 from reinforce_lab.play.randomness import seed_globals
 from reinforce_lab.play.wrappers import ReturnRecorder, wrappers_of
-from reinforce_lab.settings import Range, check_value
+from reinforce_lab.settings import SWITCHES, Range, as_count, check_value
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Settings
@@ -50,13 +51,53 @@ def find_id(typed: str) -> str:
         if version is None:
             name = get_env_id(namespace, stem, find_highest_version(namespace, stem))
     if name not in gym.registry:
-        known = {known_id.lower(): known_id for known_id in gym.registry}
-        (nearest,) = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)
-        raise BadInput(
-            f"--env: no environment is named {name!r}; the nearest is {known[nearest]}. "
-            "For one that a module registers, write module:Name-v0."
-        )
+        raise BadInput(f"--env: no environment is named {name!r}. {hint_for_unknown(name)}")
     return f"{module}:{name}" if module else name
+
+
+def hint_for_unknown(name: str) -> str:
+    namespace, _, _ = name.rpartition("/")
+    known = {known_id.lower(): known_id for known_id in gym.registry}
+    if namespace:  # only an id of the same package can be what was meant
+        known = {key: known[key] for key in known if key.startswith(f"{namespace.lower()}/")}
+    hint = (
+        "If another package or a module of yours registers it, install that and name it first, "
+        "as in ale_py:ALE/Pong-v5 or mine:Maze-v0."
+    )
+    nearest = difflib.get_close_matches(name.lower(), known, n=1)
+    if nearest:
+        return f"The nearest is {known[nearest[0]]}. {hint}"
+    if namespace and not known:
+        return f"No package that provides {namespace}/ has been imported. {hint}"
+    return hint
+
+
+def with_switches(settings: Settings) -> Settings:
+    """Text such as "no" would count as true, so read it as a bool where the constructor has one."""
+    kwargs = dict(settings.env_kwargs)
+    for key, value in kwargs.items():
+        if isinstance(value, str) and isinstance(default_of(key, settings), bool):
+            if value.lower() not in SWITCHES:
+                raise BadInput(f"--env-kwargs: {key} must be True or False, not {value!r}")
+            kwargs[key] = SWITCHES[value.lower()]
+    return replace(settings, env_kwargs=kwargs)
+
+
+def default_of(key: str, settings: Settings) -> object:
+    spec = spec_of(settings)
+    if key in spec.kwargs:
+        return spec.kwargs[key]
+    creator: Any = spec.entry_point
+    if isinstance(creator, str):
+        module, _, name = creator.partition(":")
+        try:
+            creator = getattr(import_users_module(module, f"--env {settings.env}"), name)
+        except gym.error.DependencyNotInstalled:  # `make` will say what to install
+            return None
+    for constructor in getattr(creator, "__mro__", [creator]):  # a subclass may pass **kwargs on
+        with suppress(ValueError, KeyError):
+            return inspect.signature(constructor).parameters[key].default
+    return None
 
 
 def spec_of(settings: Settings) -> EnvSpec:
@@ -65,9 +106,7 @@ def spec_of(settings: Settings) -> EnvSpec:
 
 def time_limit(settings: Settings) -> int | None:
     """The user's time limit, or else the one that the environment was registered with."""
-    typed: Any = settings.max_episode_steps or settings.env_kwargs.get("max_episode_steps")
-    if isinstance(typed, float) and typed.is_integer():  # as in 1e3
-        typed = int(typed)
+    typed = settings.max_episode_steps or as_count(settings.env_kwargs.get("max_episode_steps"))
     check_value("env-kwargs max-episode-steps", typed, Annotated[int | None, Range(1)])
     return typed or spec_of(settings).max_episode_steps
 

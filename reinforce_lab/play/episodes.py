@@ -9,13 +9,14 @@ import torch
 from gymnasium.envs.classic_control import CartPoleEnv
 from torch import Tensor
 
-from reinforce_lab.errors import Diverged, RunFailed
+from reinforce_lab.errors import BadInput, Diverged, RunFailed
 from reinforce_lab.play import kernel
 from reinforce_lab.play.cartpole import QuickCartPole, is_bare_cartpole
 from reinforce_lab.play.groups import Groups
+from reinforce_lab.play.precision import Precision, as_array
 from reinforce_lab.play.randomness import Purpose, Stream, seed_globals
 from reinforce_lab.play.spaces import Action, DoesNotFit, Observation, Task, name_of_reading
-from reinforce_lab.play.wrappers import OwnDtype, as_reward, return_recorder
+from reinforce_lab.play.wrappers import OwnDtype, as_reward, return_recorder, start_recorder
 
 
 @dataclass
@@ -38,16 +39,6 @@ def states_and_steps(episodes: list[Episode]) -> tuple[Tensor, Tensor]:
     return states, torch.from_numpy(steps)
 
 
-def as_states(states: Sequence | np.ndarray | Tensor) -> np.ndarray:
-    """In float32, unless that would blur a large reading, such as a time in seconds since 1970."""
-    exact = np.array(states.detach().numpy() if isinstance(states, Tensor) else states)
-    if exact.dtype == np.float32:
-        return exact
-    rounded = exact.astype(np.float32)
-    is_blurred = abs(exact - rounded).max() > 1e-4
-    return exact.astype(float) if is_blurred else rounded
-
-
 class FlatEnv(gym.Wrapper):
     """Gives each observation as one flat vector, and takes the policy's samples as actions.
 
@@ -57,8 +48,14 @@ class FlatEnv(gym.Wrapper):
     def __init__(
         self, env: gym.Env, seed: int | None, rollout: str = "auto", purpose: Purpose = "training"
     ) -> None:
+        if not isinstance(env, gym.Env):
+            raise BadInput(
+                f"make_env must return one gymnasium.Env, not {type(env).__name__}. In place of a "
+                "vector environment, use --batch-episodes for several episodes to an update."
+            )
         super().__init__(env)
         self.task = Task.of(env)
+        self.precision = Precision(self.task.state_size)
         self.rollout = rollout
         self.purpose = purpose
         self.is_seeded = seed is not None
@@ -85,6 +82,8 @@ class FlatEnv(gym.Wrapper):
 
     def begin_batch(self, group_size: int | None) -> Groups:
         self.groups = Groups(group_size)
+        if self.groups.share_starts:
+            self.start_recorder = start_recorder(self)
         return self.groups
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
@@ -98,7 +97,7 @@ class FlatEnv(gym.Wrapper):
         self.return_recorder.score = 0.0
         state = self.state_of(observation)
         if self.groups.share_starts:
-            self.groups.check_start(state)
+            self.groups.check_start(state, self.start_recorder.observation)
             self.stream.part_ways(self.env.unwrapped, episode)
         return state, info
 
@@ -135,8 +134,10 @@ class FlatEnv(gym.Wrapper):
         """The steps that were just played, as tensors."""
         if not len(states) == len(actions) == len(rewards) > 0:
             raise RunFailed("play_episode must keep a state, an action and a reward for each step")
+        exact_states = as_array(states).reshape(len(states), -1)
+        self.precision.observe(exact_states)
         return Episode(
-            states=torch.from_numpy(as_states(states).reshape(len(states), -1)),
+            states=self.precision.as_tensor(exact_states),
             actions=self._as_actions(actions),
             rewards=list(map(float, rewards)),
             score=self.return_recorder.score,

@@ -1,6 +1,7 @@
 """Groups of episodes that share one start, as a language model's answers share one prompt."""
 
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 
 from reinforce_lab.errors import BadInput
 
@@ -17,6 +18,7 @@ class Groups:
         self.members = 0  # the episodes that it has so far
         self.first_episode = 0  # whose number seeds the group's start
         self.first_state = np.empty(0)
+        self.first_observation: object = None
 
     @property
     def are_whole(self) -> bool:
@@ -31,10 +33,16 @@ class Groups:
             self.first_episode = episode
         return self.first_episode
 
-    def check_start(self, state: np.ndarray) -> None:
+    def check_start(self, state: np.ndarray, own_observation: object) -> None:
+        """A wrapper that learns shows one start in many ways, so the task's own view counts too."""
         if self.members == 0:
             self.first_state = state.copy()
-        elif not np.array_equal(state, self.first_state):
+            self.first_observation = own_observation
+            return
+        looks_the_same = np.array_equal(state, self.first_state)
+        if not looks_the_same and not data_equivalence(
+            own_observation, self.first_observation, exact=True
+        ):
             raise BadInput(
                 "--group-size: the episodes of a group must share one start, but this environment "
                 "gave two different starts for the same seed. Its reset() must draw from "

@@ -21,7 +21,8 @@ from reinforce_lab.errors import Diverged
 NARROW = 16  # a linear layer with fewer outputs than this keeps its weights output by output
 REACH = 2.0  # how far an action's mean may go, in half-widths of its box
 
-LINEAR, AFFINE, INTO_BOX, LAYER_NORM, RELU, LEAKY_RELU, ELU, TANH, SIGMOID, SILU, GELU = range(11)
+LINEAR, AFFINE, INTO_BOX, LAYER_NORM, SOFTMAX, LOG_SOFTMAX = range(6)
+RELU, LEAKY_RELU, ELU, TANH, SIGMOID, SILU, GELU, EXP, LOG = range(6, 15)
 
 X, Y, NONZERO = range(3)  # the rows of the scratch array: a layer's inputs, outputs, and a list
 
@@ -142,6 +143,25 @@ def activation(kind: int, slope: float, scratch: ndarray, size: int) -> None:
         for i in range(size):
             x = scratch[X, i]
             scratch[X, i] = ONE / (ONE + math.exp(-x))
+    elif kind == EXP:
+        for i in range(size):
+            scratch[X, i] = math.exp(scratch[X, i])
+    elif kind == LOG:
+        for i in range(size):
+            scratch[X, i] = math.log(scratch[X, i])
+
+
+@compiled
+def log_softmax(scratch: ndarray, size: int) -> None:
+    largest = scratch[X, 0]
+    for i in range(size):
+        largest = max(largest, scratch[X, i])
+    total = 0.0
+    for i in range(size):
+        scratch[X, i] -= largest
+        total += math.exp(scratch[X, i])
+    for i in range(size):
+        scratch[X, i] -= math.log(total)
 
 
 @compiled
@@ -179,6 +199,11 @@ def network(
             layer_norm(numbers, start, scratch, size)
         elif kind == INTO_BOX:
             into_box(numbers, start, scratch, size)
+        elif kind == LOG_SOFTMAX:
+            log_softmax(scratch, size)
+        elif kind == SOFTMAX:
+            log_softmax(scratch, size)
+            activation(EXP, ZERO, scratch, size)
         else:
             activation(kind, numbers[start], scratch, size)
     return size

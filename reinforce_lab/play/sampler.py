@@ -13,14 +13,24 @@ from torch.distributions import Categorical, Normal
 
 from reinforce_lab.notes import say_once
 from reinforce_lab.play import kernel
-from reinforce_lab.play.compiling import CompiledPolicy, NotCompilable, require, standard_form
-from reinforce_lab.play.episodes import FlatEnv, as_states
+from reinforce_lab.play.actor import actor_of
+from reinforce_lab.play.compiling import CompiledPolicy, NotCompilable, require
+from reinforce_lab.play.distributions import (
+    greedy_actions,
+    logits_of,
+    require_greedy_action,
+    standard_form,
+)
+from reinforce_lab.play.episodes import FlatEnv
 from reinforce_lab.play.randomness import global_states, in_bulk, isolated
 
 if TYPE_CHECKING:
     from reinforce_with_baseline import Policy
 
-NOT_COMPILED = "The policy is not a plain stack of layers that can be compiled: it plays in torch."
+NOT_COMPILED = (
+    "The policy plays in torch, which is slower. It can be compiled only if it is a plain stack "
+    "of layers, and play_episode does nothing but call it."
+)
 
 
 def new_tensors(choice: int) -> Iterator[Tensor]:
@@ -31,15 +41,19 @@ def new_tensors(choice: int) -> Iterator[Tensor]:
 class Sampler:
     """`draw(state)` gives an action, from a compiled copy of the policy where there can be one."""
 
-    def __init__(self, policy: Policy, env: FlatEnv, greedy: bool) -> None:
+    def __init__(self, policy: Policy, env: FlatEnv, greedy: bool = False) -> None:
         self.policy = policy
         self.state_size = env.task.state_size
         self.stream = env.stream
+        self.precision = env.precision
         self.greedy = greedy
         self.network: CompiledPolicy | None = None
         self.draw: Callable[[np.ndarray], Tensor] = self._draw_in_torch
         self.tensors: list[Iterator[Tensor]] = []  # for each choice
         self.note = ""  # for the user
+        self._actor = actor_of(self)
+        if greedy:
+            require_greedy_action(policy, self.state_size)
         if env.rollout != "torch":
             self._compile_if_it_repeats()
 
@@ -56,13 +70,20 @@ class Sampler:
         except NotCompilable:
             self._give_up()
 
-    def compile_again(self) -> None:
-        if self.network is None:
-            return
-        try:
-            self._use(CompiledPolicy(self.policy, self.state_size))
-        except NotCompilable:
+    def actor(self) -> Callable:
+        """A quick substitute for the policy as it is now. Ask again when its weights change."""
+        if self.network is not None:
+            try:
+                self._use(CompiledPolicy(self.policy, self.state_size))
+            except NotCompilable:
+                self._give_up()
+        return self._actor
+
+    def real_policy(self) -> Policy:
+        """Whoever holds it may change it at any step, so no compiled copy can be trusted."""
+        if self.network is not None:
             self._give_up()
+        return self.policy
 
     def _use(self, network: CompiledPolicy) -> None:
         """Choose how to draw. The two usual cases take a single call of the kernel."""
@@ -103,13 +124,13 @@ class Sampler:
 
     def _draw_in_torch(self, state: np.ndarray) -> Tensor:
         with torch.inference_mode():
-            pi = self.policy(torch.from_numpy(as_states(state)[None]))
+            pi = self.policy(self.precision.as_tensor(state[None]))
         parts = standard_form(pi)
         if isinstance(parts, Normal):
             return self._draw_from_gaussian(parts.loc.numpy()[0], parts.scale.numpy()[0])
         if isinstance(parts, Categorical):
-            return self._draw_from_softmax(parts.logits.numpy()[0])
-        actions = pi.mode if self.greedy else pi.sample()
+            return self._draw_from_softmax(logits_of(parts).numpy()[0])
+        actions = greedy_actions(pi) if self.greedy else pi.sample()
         return actions[0].clone()
 
     def _draw_from_gaussian(self, mean: np.ndarray, sd: np.ndarray) -> Tensor:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
 from torch import Tensor, nn
 from torch.overrides import wrap_torch_function
 
@@ -81,8 +80,8 @@ class IntoBox(nn.Module):
 
     def __init__(self, task: Task) -> None:
         super().__init__()
-        box = task.action_space
-        assert isinstance(box, Box)
+        box = task.action_bounds
+        assert box is not None
         low = box.low.ravel().astype(float).clip(min=-1e300)
         high = box.high.ravel().astype(float).clip(max=1e300)
         is_narrow = high - low < UNBOUNDED

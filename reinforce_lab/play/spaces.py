@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 
 from reinforce_lab.errors import BadInput, RunFailed
 from reinforce_lab.play import kernel
-from reinforce_lab.play.wrappers import step_limit
+from reinforce_lab.play.wrappers import step_limit, wrappers_of
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -39,6 +39,7 @@ class Task:
     reward_threshold: float | None
     has_units: np.ndarray  # for each number of a state: False where it is a flag or one-hot
     action_space: ActionSpace
+    action_bounds: Box | None  # of continuous actions, even if a wrapper that clips hides them
     padding: torch.Tensor  # [parts, most choices] of a compound action: 0, or −∞ where unused
     flatten: Flatten  # from an observation to a state
     to_action: Callable[[Any], Action]  # from a sample of the policy to what the environment takes
@@ -69,10 +70,32 @@ class Task:
             reward_threshold=reward_threshold(env, limit),
             has_units=has_units,
             action_space=actions,
+            action_bounds=bounds_beneath(env) if isinstance(actions, Box) else None,
             padding=padding,
             flatten=flattener(env.observation_space),
             to_action=action_maker(actions),
         )
+
+
+def bounds_beneath(env: gym.Env) -> Box:
+    """A wrapper such as ClipAction declares an endless box, but passes actions on unchanged."""
+    box: Any = env.action_space
+    for wrapper in wrappers_of(env):
+        beneath = wrapper.env.action_space
+        if beneath == wrapper.action_space:
+            continue
+        is_endless = not (box.bounded_below.any() or box.bounded_above.any())
+        if not (is_endless and isinstance(beneath, Box) and keeps_the_units(wrapper, beneath)):
+            break
+        box = beneath
+    return box
+
+
+def keeps_the_units(wrapper: gym.Wrapper, beneath: Box) -> bool:
+    if not isinstance(wrapper, gym.ActionWrapper) or beneath.shape != wrapper.action_space.shape:
+        return False
+    corners = (beneath.low, beneath.high)
+    return all(np.array_equal(wrapper.action(corner.copy()), corner) for corner in corners)
 
 
 def readings_with_units(space: Space, env_name: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -91,6 +92,27 @@ def return_recorder(env: gym.Env) -> ReturnRecorder:
             return wrapper
     recorder = ReturnRecorder(env.unwrapped)
     wrappers[-1].env = recorder
+    return recorder
+
+
+class StartRecorder(gym.Wrapper):
+    """Lies beneath all the wrappers, where it keeps the task's own first observation."""
+
+    observation: Any = None
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
+        result = self.env.reset(seed=seed, options=options)
+        self.observation = deepcopy(result[0])
+        return result
+
+
+def start_recorder(env: gym.Wrapper) -> StartRecorder:
+    """It is added when it is first needed, as every wrapper slows each step down."""
+    innermost = wrappers_of(env)[-1]
+    if isinstance(innermost, StartRecorder):
+        return innermost
+    recorder = StartRecorder(innermost.env)
+    innermost.env = recorder
     return recorder
 
 

@@ -123,6 +123,8 @@ class StoredExperiment:
 
     def settings_of(self, method: str) -> Config:
         settings = {name: value for name, value in self.config.items() if name not in NOT_OF_A_RUN}
+        if "group_size" in self.summaries[method]:  # it may differ between the methods
+            settings["group_size"] = self.summaries[method]["group_size"]
         tuned = settings.pop("tuned", None)
         if tuned:
             settings[tuned["name"]] = tuned["values"][method]

@@ -110,7 +110,12 @@ class Results:
 
     @property
     def final_label(self) -> str:
-        return f"last-{min(FINAL_EPISODES, max(self.lengths))} return"
+        most_starts = max(len(run.by_start().returns) for run in self.all_runs)
+        return f"last-{min(FINAL_EPISODES, most_starts)} return"
+
+    @property
+    def has_groups(self) -> bool:
+        return any(run.settings.get("group_size") not in (None, 1) for run in self.all_runs)
 
     @property
     def reward_threshold(self) -> float | None:

@@ -40,6 +40,7 @@ class Summary(TypedDict, total=False):
     solved_at: list[int | None]
     target_at: list[int | None]
     rescales: bool
+    group_size: int | None
     probe: list[ProbeSummary]
 
 
@@ -68,14 +69,13 @@ def summarise(
     against: list[Run] | None = None,
     target_return: float | None = None,
 ) -> Summary:
-    returns = [run.curves["return"] for run in runs]
     window = runs[0].settings["window"]
     threshold = runs[0].reward_threshold
     gains = differences(runs, vanilla or [])
     gains_at_equal_steps = differences_at_equal_steps(runs, vanilla or [])
     return Summary(
-        final_return=across_seeds(final_return(each) for each in returns),
-        mean_return=across_seeds(each.mean() for each in returns),
+        final_return=across_seeds(final_return(run.by_start().returns) for run in runs),
+        mean_return=across_seeds(run.curves["return"].mean() for run in runs),
         difference_from_against=across_seeds(differences(runs, against)) if against else None,
         difference_from_vanilla=across_seeds(gains) if gains else None,
         difference_at_equal_steps=across_seeds(gains_at_equal_steps) if gains else None,
@@ -83,13 +83,20 @@ def summarise(
         variance_ratio=across_seeds(map(variance_ratio, runs), positive=True),
         grad_variance=across_seeds(curve_mean(run, "grad_variance") for run in runs),
         loss_variance=across_seeds(curve_mean(run, "loss_variance") for run in runs),
-        drawdown=across_seeds(drawdown(each, window) for each in returns),
+        drawdown=across_seeds(drawdown(run.by_start().returns, window) for run in runs),
         steps=sum(int(run.curves["steps"].sum()) for run in runs),
-        solved_at=[first_reaching(each, threshold, SOLVED_OVER) for each in returns],
-        target_at=[first_reaching(each, target_return, window) for each in returns],
+        solved_at=[episode_reaching(run, threshold, SOLVED_OVER) for run in runs],
+        target_at=[episode_reaching(run, target_return, window) for run in runs],
         rescales=any(run.rescales for run in runs),
+        group_size=runs[0].settings.get("group_size"),
         probe=summarise_probes(runs),
     )
+
+
+def episode_reaching(run: Run, level: float | None, window: int) -> int | None:
+    starts = run.by_start()
+    start = first_reaching(starts.returns, level, window)
+    return None if start is None else int(starts.ends[start - 1])
 
 
 def curve_mean(run: Run, name: str) -> float | None:
@@ -127,8 +134,8 @@ def differences(runs: list[Run], others: list[Run]) -> list[float]:
     found = []
     for run, other in paired_by_seed(runs, others):
         episodes = shared_budget(run, other)
-        ours = final_return(run.curves["return"][:episodes])
-        theirs = final_return(other.curves["return"][:episodes])
+        ours = final_return(run.by_start(episodes).returns)
+        theirs = final_return(other.by_start(episodes).returns)
         found.append(ours - theirs)
     return found
 
@@ -138,7 +145,7 @@ def differences_at_equal_steps(runs: list[Run], others: list[Run]) -> list[float
 
     def final_within(run: Run, steps: int) -> float:
         episodes = episodes_within(run.curves["steps"], steps)
-        return final_return(run.curves["return"][:episodes])
+        return final_return(run.by_start(episodes).returns)
 
     found = []
     for run, other in paired_by_seed(runs, others):

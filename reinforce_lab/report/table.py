@@ -16,7 +16,7 @@ from reinforce_lab.report.results import Results
 from reinforce_lab.settings import flag
 
 NOTES = {
-    "greedy": "Sampling and greedy: the trained policy's mean return on fresh episodes.",
+    "sampling": "Sampling and greedy: the trained policy's mean return on fresh episodes.",
     "solved": "Solved: at some time, 100 episodes in a row averaged the task's threshold.",
     "variance ratio": "Variance ratio: with the baseline ÷ without it, on the same episodes, while "
     "the policy improves.",
@@ -43,8 +43,12 @@ def table_of(results: Results) -> Table:
 
     notes = ["Means over seeds, [95% interval]."] if results.several_seeds else []
     notes += [note for heading, note in NOTES.items() if heading in columns]
+    if results.has_groups:
+        notes.append("A group's episodes share one start, and count as one in every recent return.")
     if any(run.rescales for run in results.all_runs):
-        notes.append("* Not comparable: it rescales the gradient and its variance. See --audit.")
+        notes.append(
+            "* Not comparable: it rescales the gradient, or a critic's loss is in it. See --audit."
+        )
     return Table(title, columns, notes, remarks_on(results))
 
 

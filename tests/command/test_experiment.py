@@ -251,3 +251,16 @@ def test_the_audit_takes_a_method_from_the_users_module(drawing_experiment):
 def test_solved_is_left_out_under_another_time_limit(experiment):
     assert "Solved: at some time" in experiment("--methods vanilla").stdout
     assert "olved" not in experiment("--methods vanilla --max-episode-steps 100").stdout
+
+
+def test_counts_and_switches_as_people_type_them(experiment):
+    task = "--env FrozenLake-v1 --episodes None --methods vanilla"
+    experiment(f"{task} --total-steps 1000 --batch-steps 250 --env-kwargs is_slippery=False")
+    for no in "no", "OFF":
+        flags = (
+            f"--total-steps 1e3 --batch-steps 2.5e2 --num-seeds 2.0 --env-kwargs is_slippery={no}"
+        )
+        experiment(f"{task} {flags} --output-dir typed")
+        assert tables("typed") == tables()
+    experiment("--methods vanilla --sweep episodes 1e1")
+    assert summary("output/sweep_episodes/10")["config"]["episodes"] == 10

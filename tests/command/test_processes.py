@@ -185,6 +185,11 @@ def test_importing_the_script_loads_no_plotting():
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
 
 
+FULL_DISK = """
+import pathlib
+write = pathlib.Path.write_bytes
+pathlib.Path.write_bytes = lambda path, data: write(pathlib.Path("/dev/full"), data)
+"""
 ANNOUNCE = """
 def update(*given, real=update):
     import os
@@ -195,12 +200,14 @@ def update(*given, real=update):
 def algorithm"""
 
 
-@pytest.mark.parametrize("start_method", ["fork", "spawn"])
-def test_ctrl_c_saves_what_every_worker_has_so_far(monkeypatch, start_method):
+@pytest.mark.parametrize(("start_method", "is_full"), [("fork", 0), ("spawn", 0), ("fork", 1)])
+def test_ctrl_c_saves_what_every_worker_has_so_far(monkeypatch, start_method, is_full):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     text = TOP_LEVEL.format(start_method) + SCRIPT.read_text("utf-8").replace(
         "def algorithm", ANNOUNCE
     )
+    if is_full:
+        text = FULL_DISK + text
     Path("long.py").write_text(text, "utf-8")
     with start("long.py", f"{SMALL} --episodes 200000 --num-seeds 2 --workers 2") as process:
         while sum(path.stat().st_size > 3 for path in Path().glob("busy*")) < 2:
@@ -208,8 +215,9 @@ def test_ctrl_c_saves_what_every_worker_has_so_far(monkeypatch, start_method):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)  # to the parent alone, which must pass it on
         _, stderr = process.communicate(timeout=60)
-    assert (process.returncode, stderr.count("Saved "), "Traceback" in stderr) == (130, 2, False)
-    assert [load_run(path).finished for path in run_files()] == [False, False]
+    said = stderr.count("could not be saved" if is_full else "Saved ")
+    assert (process.returncode, said, "Traceback" in stderr) == (130, 2, False)
+    assert [load_run(path).finished for path in run_files()] == ([] if is_full else [False, False])
 
 
 # In its fourth episode, this environment edits its own file, to pay ten times as much.

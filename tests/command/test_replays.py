@@ -108,6 +108,7 @@ def test_greedy_takes_the_likeliest_action(render):
     saved = torch.load(run_files()[0], weights_only=True)
     saved["policy"]["net.4.weight"].zero_()
     saved["policy"]["net.4.bias"].copy_(torch.tensor([0, 0.01]))
+    saved["behaviour"] = {}  # these are no longer the weights that it describes
     torch.save(saved, "barely.pt")
     for seed in range(3):
         assert "return 3 in 3 steps" in render(f"--policy barely.pt --greedy --seed {seed}").stdout
@@ -182,3 +183,10 @@ def test_small_replays_show_one_moment_although_the_first_has_more_frames(render
     render(f"{SMALL} --env MountainCar-v0 --max-episode-steps 42 --methods vanilla --replays 2")
     shown = {(int(words[1]), float(words[-1])) for words in statuses if "mean" in words}
     assert shown == {(step, -step) for step in (*range(0, 42, 4), 42)}  # each step costs 1
+
+
+def test_a_flag_that_was_typed_counts_even_if_it_is_the_default(experiment, render):
+    experiment("--env toy_envs:Drawn-v0 --methods vanilla --num-seeds 1")
+    result = render("--env CartPole-v1 --gamma 0.99 --policy", str(run_files()[0]))
+    assert "do not fit Policy for CartPole-v1" in result.stderr
+    assert "Ignoring --gamma" in result.stderr

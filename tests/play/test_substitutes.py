@@ -10,10 +10,9 @@ from torch import nn
 from torch.distributions import Categorical
 
 from reinforce_lab.play import kernel
-from reinforce_lab.play.actor import Actor
 from reinforce_lab.play.compiling import CompiledPolicy
 from reinforce_lab.play.randomness import isolated
-from reinforce_lab.play.sampler import NOT_COMPILED
+from reinforce_lab.play.sampler import NOT_COMPILED, Sampler
 
 from helpers import Player, small_settings
 
@@ -59,8 +58,8 @@ def test_all_paths_play_the_same_episodes_to_the_last_reward(changes):
             assert ours.score == approx(theirs.score, 1e-3)
             assert ours.actions.numpy() == approx(theirs.actions.numpy(), abs=1e-2)
             assert ours.states.numpy() == approx(theirs.states.numpy(), abs=1e-2)
-        assert player.actor.sampler.network
-    assert plain.actor.sampler.network is None
+        assert player.sampler.network
+    assert plain.sampler.network is None
 
 
 def test_a_balancing_policy_is_stopped_at_500_steps():
@@ -72,7 +71,7 @@ def test_a_balancing_policy_is_stopped_at_500_steps():
             layer.weight.copy_(weight)
             layer.bias.zero_()
     (episode,) = player.play()
-    assert (episode.rewards, player.actor.sampler.note) == ([1] * 500, "")
+    assert (episode.rewards, player.sampler.note) == ([1] * 500, "")
 
 
 @pytest.mark.parametrize("width", [3, 37])
@@ -353,7 +352,7 @@ def test_a_tutorials_loop_gives_the_stock_run(script, env, batched):
 def test_an_action_is_changed_by_no_other(env, greedy):
     player = Player(small_settings(env=env), opinionated=True)
     with isolated(0):
-        actor = Actor(player.policy, player.env, greedy)
+        actor = Sampler(player.policy, player.env, greedy).actor()
     states = np.random.default_rng(0).normal(size=(300, player.task.state_size))
     actions = []
     expected = []
@@ -365,7 +364,9 @@ def test_an_action_is_changed_by_no_other(env, greedy):
     assert [action.item() for action in actions] == approx(expected)
 
 
-@pytest.mark.parametrize("name", ["network", "act", "draw", "greedy"])
+@pytest.mark.parametrize(
+    "name", ["network", "act", "draw", "greedy", "policy", "sampler", "refresh"]
+)
 def test_the_actor_hides_none_of_the_policys_attributes(name):
     player = Player(small_settings())
     setattr(player.policy, name, "the policy's own")

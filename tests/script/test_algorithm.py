@@ -152,7 +152,7 @@ def test_the_critic_knows_that_a_falling_pole_is_worth_little(script):
 
     def look(recorder):
         if np.mean(recorder.curves["return"][-20:]) >= 100:
-            batch = [script.play_episode(recorder.env, recorder.actor) for _ in range(20)]
+            batch = [script.play_episode(recorder.env, recorder.sampler.actor()) for _ in range(20)]
             values = [recorder.baseline(episode.states) for episode in batch]
             shares.append(np.mean([each[-1] for each in values]) / torch.cat(values).mean())
             raise StopTraining
@@ -291,3 +291,8 @@ def test_a_critics_own_forward_is_used_in_a_batch_too():
     player = Player(small_settings())
     values = Mine(player.task, small_settings()).values_of(player.play(2))
     assert set(torch.cat(values).tolist()) == {5}
+
+
+def test_a_count_may_be_written_as_a_float():
+    run = train(toy("Count", episodes=None, total_steps=3e1), "vanilla", 0)
+    assert len(run.curves["return"]) == 10

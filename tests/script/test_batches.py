@@ -1,14 +1,17 @@
 """What a batch is: its episodes, its steps and its groups."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
 
-from reinforce_lab import load_results
+from reinforce_lab import figures, load_results
 from reinforce_lab.errors import BadInput
+from reinforce_lab.report.results import Results
 from reinforce_with_baseline import Settings, networks, train
 
-from helpers import small_settings, summary, toy
+from helpers import made_up_run, small_settings, summary, toy
 
 
 def batches_of(settings, method="vanilla"):
@@ -86,3 +89,27 @@ def test_returns_that_differ_only_by_rounding_give_no_advantage(method):
     run = train(toy("Loop", episodes=32, batch_episodes=8), method, 0)
     assert np.ptp(run.curves["return"]) > 0
     assert not run.curves["advantage_mean"].any()
+
+
+@pytest.mark.parametrize("episodes", [20, 21])
+def test_a_method_that_needs_a_batch_always_gets_one(episodes):
+    batches = batches_of(small_settings(episodes=episodes, batch_steps=5), "leave-one-out")
+    assert [len(batch) for batch in batches] == [2] * 9 + [episodes - 18]
+
+
+@pytest.mark.parametrize("group_size", [60, 0])
+def test_recent_returns_cover_starts_and_not_episodes(group_size):
+    returns = np.repeat(np.arange(70.0), 60)  # the n-th start is worth n
+    run = made_up_run("grpo", 0, returns, window=10, update_episode=range(60, 4201, 60))
+    run.settings["group_size"] = group_size
+    results = Results({"grpo": [run]}, {"target_return": 14.5})
+    assert results.summary["grpo"]["final_return"]["mean"] == np.mean(range(20, 70))
+    assert results.summary["grpo"]["target_at"] == [20 * 60]
+    line = figures.returns(results, x="episodes").axes[0].get_lines()[0]
+    assert line.get_xydata()[-1].tolist() == [4200, 64.5]
+
+
+def test_groups_are_known_without_the_run_files(experiment):
+    experiment("--methods vanilla grpo --episodes 60 --batch-episodes 2 --window 5")
+    shutil.rmtree("output/runs")
+    assert load_results("output").summary == summary()["methods"]

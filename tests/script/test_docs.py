@@ -44,19 +44,24 @@ def apply_diff(script, heading):
     exec(compile(text.replace(old, new), SCRIPT, "exec"), vars(script))
 
 
-def before_and_after(script, heading, method="baseline"):
-    before = script.train(small_settings(), "baseline", 0)
+def before_and_after(script, heading, method="baseline", **changes):
+    before = script.train(small_settings(**changes), "baseline", 0)
     exec(RECIPES[heading], vars(script))
-    return before, script.train(small_settings(), method, 0)
+    return before, script.train(small_settings(**changes), method, 0)
 
 
 @pytest.mark.parametrize("heading", RECIPES)
 def test_a_recipe_changes_the_run_and_works_in_both_commands(script, experiment, render, heading):
-    method = "step-mean" if "own" in heading else "baseline"
-    before, after = before_and_after(script, heading, method)
+    method = {"A baseline of your own": "step-mean", "A shared trunk": "shared"}.get(
+        heading, "baseline"
+    )
+    is_squashed = heading == "A squashed Gaussian"
+    env = "Pendulum-v1" if is_squashed else "CartPole-v1"
+    before, after = before_and_after(script, heading, method, env=env, max_episode_steps=30)
     assert not before.policy["net.0.weight"].equal(after.policy["net.0.weight"])
-    assert after.note == ""
-    assert experiment(f"--methods vanilla {method}").returncode == 0
+    assert (bool(after.note), after.rescales) == (is_squashed, False)
+    flags = f"--env {env} --max-episode-steps 30 --eval-episodes 2"
+    assert experiment(f"{flags} --methods vanilla {method}").returncode == 0
     assert render("--policy", str(next(Path("output/runs").glob(f"{method}*")))).returncode == 0
 
 

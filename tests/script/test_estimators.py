@@ -74,7 +74,8 @@ def test_nothing_to_compare_gives_no_weight(name, rewards):
 @pytest.mark.parametrize("name", algorithm().method_names)
 def test_every_method_copes_with_a_last_batch_of_one(name):
     run = train(small_settings(episodes=5, batch_episodes=2, probe_episodes=0, gamma=1), name, 0)
-    assert run.curves["update_episode"].tolist() == [2, 4, 5]
+    needs_batch = algorithm().method(name).needs_batch
+    assert run.curves["update_episode"].tolist() == ([2, 5] if needs_batch else [2, 4, 5])
     assert np.isfinite(run.curves["loss"]).all()
     assert run.rescales == (name in ("grpo", "dr-grpo", "standardized", "gae"))
 

@@ -69,7 +69,7 @@ def test_a_mean_stays_near_a_bounded_box_and_is_free_in_an_open_one():
     box = type(task.action_space)(
         np.float32([5, 2, -np.inf, 3]), np.float32([35, np.inf, np.inf, 3])
     )
-    layer = IntoBox(type(task)(**vars(task) | {"action_space": box}))
+    layer = IntoBox(type(task)(**vars(task) | {"action_bounds": box}))
     assert layer(torch.zeros(4)).tolist() == [20, 3, 0, 3]
     assert layer(torch.full([4], 99.0)).tolist() == [50, 102, 99, 5]
 
@@ -136,3 +136,10 @@ def test_only_stand_ins_are_left_out_of_the_statistics(stand_ins, seed):
     for part in states.split(50):
         layer.observe(part)
     assert (layer.mean.item(), 1 / layer.inverse_sd.item()) == approx((real.mean(), real.std()))
+
+
+@pytest.mark.parametrize("rollout", ["auto", "torch"])
+@pytest.mark.parametrize("rounds", [1, 5])
+def test_a_small_spread_is_not_blurred_whatever_the_readings_size(rollout, rounds):
+    settings = toy("Latitude", episodes=200, lr=0.02, rollout=rollout, max_episode_steps=rounds)
+    assert evaluate(train(settings, "baseline", 0), 20, greedy=True).mean() == rounds

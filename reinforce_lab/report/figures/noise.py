@@ -197,7 +197,7 @@ def caveat(results: Results) -> str:
     rescaling = [label for label, runs in results.runs.items() if any(run.rescales for run in runs)]
     if not rescaling:
         return ""
-    return f" Not comparable, as they rescale the gradient: {', '.join(rescaling)}."
+    return f" Not comparable, as they rescale the gradient or add to it: {', '.join(rescaling)}."
 
 
 def probe(runs: Runs, *, ax: Axes | None = None) -> Figure | None:

@@ -213,8 +213,8 @@ def recorded_curve(curve_name: str, run: Run) -> Curve:
 
 
 def return_by_episode(run: Run) -> Curve:
-    average = moving_average(run.curves["return"], run.settings["window"])
-    return Curve(run.episodes_of("return"), average)
+    starts = run.by_start()
+    return Curve(starts.ends, moving_average(starts.returns, run.settings["window"]))
 
 
 def spread_out(count: int, width: float) -> np.ndarray:

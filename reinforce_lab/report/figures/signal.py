@@ -5,7 +5,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from reinforce_lab.measure.run import Run
-from reinforce_lab.measure.statistics import improving
 from reinforce_lab.report.figures import parts
 from reinforce_lab.report.figures.parts import GUIDE, Curve
 from reinforce_lab.report.results import Results, Runs
@@ -78,7 +77,7 @@ def critics_error(axes: Axes, runs: list[Run], colour: str) -> None:
 
 def episodes_shown(runs: list[Run]) -> int:
     """Until the last seed has stopped improving, but no longer than the shortest run."""
-    last_improvement = max(improving(run.curves["return"]).stop for run in runs)
+    last_improvement = max(run.improving().stop for run in runs)
     shortest = min(len(run.curves["return"]) for run in runs)
     return min(last_improvement, shortest)
 

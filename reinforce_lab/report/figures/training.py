@@ -22,8 +22,9 @@ def returns(
     results = Results.of(runs)
     panels = {"episodes": returns_by_episode, "steps": returns_by_step}
     title = parts.titled(results, "return during training")
+    unit = "starts" if results.has_groups else "episodes"
     caption = (
-        f"Averages over the last {results.setting('window')} episodes, or over those within "
+        f"Averages over the last {results.setting('window')} {unit}, or over those within "
         f"{STEPS_AROUND:.0%} of each number of steps."
     )
     if results.several_seeds:
