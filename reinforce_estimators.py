@@ -17,6 +17,20 @@ Tensors = list[Tensor]
 ROUNDING = 2 * torch.finfo(torch.float32).eps  # a smaller share of a number cannot be trusted
 
 
+class Weighted(TimeAwareValue):
+    """G_t − c·b_t, with `baseline`'s critic. So c = 0 is `vanilla`, and c = 1 is `baseline`.
+
+    Every c has the same expected gradient, and only the noise differs.
+    """
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self.baseline_weight = settings.baseline_weight
+
+    def value(self, states: Tensor, steps: Tensor) -> Tensor:
+        return self.baseline_weight * super().value(states, steps)
+
+
 class WholeReturn(Baseline):
     """Every step gets G_0, which includes the rewards that came before it (Williams, 1992)."""
 

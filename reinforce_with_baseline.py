@@ -2,7 +2,8 @@
 
     policy gradient = mean over episodes of  Σ_t ∇ log π(a_t | s_t) · (G_t − b_t)
 
-G_t is the return from step t on, and b_t is the baseline. The methods differ in b_t alone.
+G_t is the return from step t on (the reward-to-go), and b_t is the baseline. The methods differ in
+b_t alone.
 
 The first half of this file is the algorithm as the textbook has it, and the measurement of its
 variance. The second half holds our refinements, which you may skip. Run the file, or import it and
@@ -49,6 +50,7 @@ class Settings:
     rollout: Literal["auto", "gymnasium", "torch"] = "auto"  # torch: no compiled shortcuts
     scaling: Literal["auto", "none"] = "auto"  # none: raw units, torch's own weights and Adam
     gae_lambda: Annotated[float, Range(0, 1)] = 0.95  # for --methods gae
+    baseline_weight: Annotated[float, Range(0, 10)] = 1.0  # c, for --methods weighted
     env_kwargs: dict[str, object] = field(default_factory=dict)  # for the environment's constructor
 
 

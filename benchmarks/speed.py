@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.distributions import Categorical
 
 import reinforce_with_baseline as script
-from benchmarks import plain_loop
 from benchmarks.machine import cpu_name
+from examples import minimal
 from reinforce_lab import figures, notes
 from reinforce_with_baseline import Policy, Settings
 
@@ -78,15 +78,15 @@ def per_step(policy: type[Policy], episodes: int, seed: int) -> float:
     with patch.object(script, "Policy", policy), patch.object(notes, "say"):
         script.train(Settings(episodes=2), "baseline", 0)
         start = time.process_time()
-        run = script.train(Settings(episodes=episodes, probe_episodes=0), "baseline", seed)
+        run = script.train(Settings(episodes=episodes), "baseline", seed)
     return 1e6 * (time.process_time() - start) / run.curves["steps"].sum()
 
 
-def plain_per_step() -> float:
-    plain_loop.train(with_critic=True, episodes=1)
+def plain_per_step(seed: int) -> float:
+    minimal.train(with_baseline=True, episodes=1, seed=seed)
     start = time.process_time()
-    steps = plain_loop.train(with_critic=True, episodes=150)
-    return 1e6 * (time.process_time() - start) / steps
+    scores, _, _ = minimal.train(with_baseline=True, episodes=150, seed=seed)
+    return 1e6 * (time.process_time() - start) / scores.sum().item()  # a step pays 1
 
 
 def in_place_of_relu(*layers: Callable[[], nn.Module]) -> type[Policy]:
@@ -122,7 +122,7 @@ def training(rounds: int) -> None:
     plain = []
     ours: dict[str, list[float]] = {name: [] for name in policies}
     for seed in range(rounds):
-        plain.append(plain_per_step())
+        plain.append(plain_per_step(seed))
         for name, policy in policies.items():
             ours[name].append(per_step(policy, 100 if name == "dropout" else 300, seed))
     row("µs per step: the plain loop; ours", median(plain), median(ours["stock"]))

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import wrappers as stock
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from torch import Tensor, nn
 
 from reinforce_lab.errors import BadInput, describe
@@ -16,7 +16,7 @@ from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.trained import reopened, require_same_policy
 from reinforce_lab.play.distributions import greedy_actions
-from reinforce_lab.play.spaces import ActionSpace, flattener
+from reinforce_lab.play.spaces import ActionSpace, flattener, leaves
 from reinforce_lab.store.files import expand_home
 
 
@@ -99,9 +99,10 @@ def export_run(algorithm: Algorithm, run: Run, path: str | os.PathLike) -> None:
     with reopened(algorithm, run, "evaluation") as player:
         require_same_policy(run, player)
         agent = Agent(player, greedy=True)
-        module = GreedyAgent(agent)
+        module = GreedyAgent(agent).requires_grad_(False)
         observations = [observation for observation, _ in agent.trial()]
-        flatten = flattener(agent.innermost.env.observation_space)
+        space = agent.innermost.env.observation_space
+        flatten = flattener(space)
         flat = torch.tensor(np.array([flatten(each) for each in observations], np.float32))
         expected = np.array([agent(each) for each in observations], float)
         try:
@@ -110,7 +111,7 @@ def export_run(algorithm: Algorithm, run: Run, path: str | os.PathLike) -> None:
         except Exception as error:
             raise BadInput(f"torch cannot export this policy: {describe(error)}") from error
 
-    actions = program.module()(flat).detach().double().numpy()
+    actions = program.module()(flat).double().numpy()
     tolerance = 1e-3 * np.ptp(expected) + 1e-5 * abs(expected).max()
     if actions.shape != expected.shape or abs(actions - expected).max() > tolerance:
         raise BadInput(
@@ -120,3 +121,24 @@ def export_run(algorithm: Algorithm, run: Run, path: str | os.PathLike) -> None:
     archive = io.BytesIO()
     torch.export.save(program, archive)
     expand_home(path).write_bytes(archive.getbuffer())
+    print(f"Wrote {path}. Its input is float32, of shape [N, {flat.shape[1]}]:")
+    print(*layout_of(space), sep="\n")
+
+
+def layout_of(space: gym.Space) -> list[str]:
+    """A line for each part of the observation, with the columns that it fills."""
+    lines = []
+    first = 0
+    for path, part in leaves(space):
+        last = first + gym.spaces.flatdim(part) - 1
+        columns = f"columns {first} to {last}" if last > first else f"column {first}"
+        line = f"  {columns}: observation{path}"
+        if isinstance(part, Discrete):
+            line += ", one-hot"
+        elif isinstance(part, MultiDiscrete):
+            line += ", each of its numbers one-hot"
+        elif len(part.shape or ()) > 1:
+            line += ", row by row"
+        lines.append(line)
+        first = last + 1
+    return lines

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 SCRIPT = "reinforce_with_baseline"
 REFERENCE = "vanilla"  # the method that every other is measured against
 ESTIMATORS = {  # short names for methods that load as a user's do
+    "weighted": "reinforce_estimators:Weighted",
     "whole-return": "reinforce_estimators:WholeReturn",
     "clock-only": "reinforce_estimators:ClockOnly",
     "leave-one-out": "reinforce_estimators:LeaveOneOut",

@@ -35,6 +35,7 @@ FITTED_VALUE = "fitted value"
 
 class SeedAudit(NamedTuple):
     trained_episodes: int
+    policy_return: float  # the mean of the audited episodes
     batch_sizes: list[int]  # of the audited batches
     methods: dict[str, Finding]
     limits: dict[str, Finding]
@@ -78,6 +79,7 @@ def audit_seed(
 
     return SeedAudit(
         trained_episodes=len(recorder.curves["return"]),
+        policy_return=measurements.total_score / measurements.episodes,
         batch_sizes=measurements.batch_sizes,
         methods=measurements.findings(),
         limits=measurements.limits(),
@@ -129,6 +131,7 @@ class Measurements:
         self.fitted_value = fitted_value
         self.batch_sizes: list[int] = []
         self.episodes = 0
+        self.total_score = 0.0
         self.reference = Tally(direction, controls=2)  # each step weighs G_t − V(s_t, t)
         self.ones = Tally(direction, controls=2)  # each step weighs 1
         self.values = Tally(direction, controls=2)  # each step weighs V(s_t, t)
@@ -138,6 +141,7 @@ class Measurements:
     def add(self, batch: list[Episode]) -> None:
         self.batch_sizes.append(len(batch))
         self.episodes += len(batch)
+        self.total_score += sum(episode.score for episode in batch)
         returns = torch.cat([self.frozen.returns(episode) for episode in batch])
         values = self.fitted_value(batch)
         weightings = [returns - values, torch.ones_like(values), values]

@@ -5,22 +5,39 @@ from collections.abc import Sequence
 
 from reinforce_lab.measure import verdicts
 from reinforce_lab.measure.audit import SeedAudit
-from reinforce_lab.measure.statistics import SeedStatistics
+from reinforce_lab.measure.statistics import SeedStatistics, across_seeds
 from reinforce_lab.measure.verdicts import Judgement
 from reinforce_lab.notes import plural
 from reinforce_lab.plain_values import Config
 from reinforce_lab.play.environments import without_module
 from reinforce_lab.play.groups import WHOLE_BATCH
 from reinforce_lab.report.formats import Table
-from reinforce_lab.report.numbers import MISSING, column, count_or_range, with_interval
+from reinforce_lab.report.numbers import MISSING, column, count_or_range, number, with_interval
+
+NAMES_FOR_A_PAPER = {
+    "vanilla": "No baseline",
+    "baseline": "Value of state and time",
+    "state-only": "Value of the state",
+    "constant": "Running mean",
+    "weighted": "Weighted value",
+    "whole-return": "Whole return",
+    "clock-only": "Mean at each step",
+    "standardized": "Standardised returns",
+    "gae": "GAE",
+    "leave-one-out": "Leave-one-out",
+    "rloo": "RLOO",
+    "dr-grpo": "Dr. GRPO",
+    "grpo": "GRPO",
+}
 
 
 class Audit:
-    """The findings of every seed, judged. `methods` and `limits` are as in audit.json."""
+    """The findings of every seed, judged. Its attributes are as in audit.json."""
 
     def __init__(self, seeds: Sequence[SeedAudit], config: Config) -> None:
         self.seeds = seeds
         self.config = config
+        self.policy_return = across_seeds(seed.policy_return for seed in seeds)
         self.methods = {
             name: verdicts.judge([seed.methods[name] for seed in seeds], config["audit"])
             for name in seeds[0].methods
@@ -48,7 +65,8 @@ class Audit:
         task = without_module(self.config["env"])
         leader = self.config["methods"][0]
         trained = count_or_range([seed.trained_episodes for seed in self.seeds], "episode")
-        return f"{task}: {leader}'s policy after {trained}, frozen"
+        skill = number(self.policy_return["mean"])
+        return f"{task}: {leader}'s policy after {trained}, frozen at a return of {skill}"
 
     @property
     def batches(self) -> str:
@@ -109,6 +127,35 @@ def table_of(audit: Audit) -> Table:
             "method can be cleared. Raise --audit, or audit an earlier policy."
         )
     return Table(title, columns, notes, remarks)
+
+
+def table_for_a_paper(audit: Audit) -> Table:
+    """With names in place of keys, and with no more digits than an audit can vouch for."""
+    table = table_of(audit)
+    judgements = list(audit.methods.values())
+    blank = [MISSING] * len(audit.limits)
+    names = [NAMES_FOR_A_PAPER.get(name, name.rpartition(":")[2]) for name in audit.methods]
+    table.columns = {
+        "Method": [*names, "(Best constant)", "(Fitted value)"],
+        "Scale": [rounded(each["scale"], 2, more_below=0.1) for each in judgements] + blank,
+        "Tilt": [rounded(each["tilt"], 2) for each in judgements] + blank,
+        "Noise": [rounded(each, 0, more_below=10) for each in audit.noises.values()],
+        "Verdict": table.columns["verdict"],
+        "Unseen bias": table.columns["unseen bias"],
+    }
+    return table
+
+
+def rounded(statistics: SeedStatistics, decimals: int, more_below: float = 0) -> str:
+    """All three numbers get the same decimals. A mean below `more_below` gets one more."""
+    mean, low, high = statistics["mean"], statistics["low"], statistics["high"]
+    if mean is None:
+        return with_interval(statistics)
+    if abs(mean) < more_below:
+        decimals += 1
+    if low is None or high is None:
+        return f"{mean:.{decimals}f}"
+    return f"{mean:.{decimals}f} [{low:.{decimals}f}, {high:.{decimals}f}]"
 
 
 def unseen_cell(judgement: Judgement) -> str:

@@ -32,6 +32,7 @@ AUDIT_FIGURES: dict[str, Callable[..., Figure]] = {
 }
 STYLE: Any = {
     "font.size": 11,
+    "lines.linewidth": 2,
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.spines.top": False,
@@ -73,7 +74,7 @@ def audit_reports(audit: Audit | None, folder: Path) -> Reports:
     for name, draw in AUDIT_FIGURES.items():
         reports |= in_every_format(folder / name, partial(draw, audit))
     reports[folder / "audit.md"] = partial(write_markdown, audit_table.table_of, audit)
-    reports[folder / "audit.tex"] = partial(write_latex, audit_table.table_of, audit)
+    reports[folder / "audit.tex"] = partial(write_latex, audit_table.table_for_a_paper, audit)
     reports[folder / "audit.json"] = partial(write_findings, audit)
     return reports if audit else dict.fromkeys(reports, write_nothing)
 
@@ -124,7 +125,12 @@ def write_summary(results: Results, path: Path) -> None:
 
 def write_findings(audit: Audit | None, path: Path) -> None:
     assert audit is not None
-    write_json(audit.config, {"methods": audit.methods, "limits": audit.limits}, path)
+    findings = {
+        "policy_return": audit.policy_return,
+        "methods": audit.methods,
+        "limits": audit.limits,
+    }
+    write_json(audit.config, findings, path)
 
 
 def write_text(text: str, path: Path) -> None:

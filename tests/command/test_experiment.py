@@ -244,7 +244,7 @@ def test_the_audit_takes_a_method_from_the_users_module(drawing_experiment):
     assert half["noise"]["mean"] == approx(report["methods"]["vanilla"]["noise"]["mean"])
     assert "mine:Half" in result.stdout
     assert "| mine:Half | 0.5 [" in Path("output/audit.md").read_text("utf-8")
-    assert "mine:Half & 0.5 {[}" in Path("output/audit.tex").read_text("utf-8")
+    assert "\nHalf & 0.50 {[}" in Path("output/audit.tex").read_text("utf-8")
     assert Image.open("output/reinforce_baseline_audit.png").width > 1000
 
 

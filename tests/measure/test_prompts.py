@@ -8,9 +8,10 @@ import pytest
 import torch
 from pytest import approx
 
+from benchmarks import exact_noise
 from reinforce_lab.measure.audit import audit_seed
 from reinforce_lab.measure.verdicts import judge
-from reinforce_with_baseline import algorithm, networks, train
+from reinforce_with_baseline import algorithm, audit, networks, train
 
 from helpers import small_settings
 
@@ -85,3 +86,18 @@ def test_scale_and_tilt_are_those_of_the_enumeration(reduction):
         assert found["scale"]["high"] < 1.3 * found["scale"]["low"]
         if reduction == "sum" and method != "grpo":
             assert (scale, tilt) == approx((3 / 4 if method == "dr-grpo" else 1, 0), abs=1e-4)
+
+
+def test_the_audits_noise_and_return_are_those_of_the_enumeration():
+    settings = small_settings(
+        env="AddUp-v0", gamma=1, episodes=1600, group_size=exact_noise.GROUP, lr=0.01
+    )
+    found = audit(settings, ["rloo", "grpo"], 8000)
+    policy, _ = networks(train(settings, "rloo", 0))
+    outcomes = exact_noise.every_outcome(policy)
+    exact = exact_noise.noises(outcomes)
+    for method in "rloo", "grpo":
+        noise = found.methods[method]["noise"]
+        assert noise["low"] <= exact[method] <= noise["high"] < 2 * noise["low"]
+    success = sum(each.chance * each.reward for each in outcomes)
+    assert found.policy_return["mean"] == approx(success, abs=0.03)

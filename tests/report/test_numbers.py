@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 import torch
+from matplotlib.colors import rgb_to_hsv, to_rgb
 from pytest import approx
 
 from reinforce_lab import figures
@@ -13,6 +14,7 @@ from reinforce_lab.measure.audit import SeedAudit
 from reinforce_lab.measure.tally import finding
 from reinforce_lab.report import audit_table, episodes_csv, table
 from reinforce_lab.report.audit_table import Audit
+from reinforce_lab.report.colours import BUILT_IN, colours
 from reinforce_lab.report.results import Results
 
 from helpers import made_up_run
@@ -171,7 +173,7 @@ def test_a_mean_curve_goes_on_to_the_tables_value_after_a_seed_has_ended():
 def test_the_variance_and_probe_figures(results):
     by_episode, _ = figures.variance(results).axes
     assert drawn(by_episode, "vanilla") == [[2, 3, 4], [25, 40, 55]]
-    assert drawn(by_episode, "same episodes,\nno baseline")[1] == [10, 15, 20]
+    assert drawn(by_episode, "baseline's episodes,\nwith b = 0")[1] == [10, 15, 20]
     assert drawn(figures.probe(results).axes[0], "baseline") == [[0, 4], approx([0.9, 0.2])]
 
 
@@ -187,7 +189,7 @@ def test_methods_meet_at_equal_skill_however_soon_they_get_there():
         skills, variances = drawn(by_skill, label)
         assert variances == approx(share * np.exp(np.array(skills) / 20), rel=0.01)
         assert -200 < skills[0] < -190 < -115 < skills[-1] < -100
-    assert drawn(by_episode, "fast")[0][-1] == approx(97, abs=1)  # and faded from there on
+    assert drawn(by_episode, "fast")[0][-1] == approx(97, abs=1)
     assert by_episode.get_ylim()[0] > 1e-6
 
 
@@ -292,8 +294,11 @@ def test_the_scene_figure(results):
 def test_the_sweep_figures_keep_a_bar_that_crosses_zero_on_the_log_axis(results):
     other = Results({"vanilla": results.runs["baseline"], "baseline": results.runs["vanilla"]})
     sweep = {0.5: results, 0.1: other}
-    final, falls, noise = figures.sweep("lr", sweep).axes
-    assert [label.get_text() for label in final.get_xticklabels()] == ["0.1", "0.5"]
+    for run in results.all_runs:
+        run.curves["grad_variance_without"] = np.empty(0)
+    sweep = {value: Results(each.runs) for value, each in sweep.items()}
+    final, noise, falls = figures.sweep("lr", sweep).axes
+    assert [label.get_text() for label in falls.get_xticklabels()] == ["0.1", "0.5"]
     for axes, first in (final, [10, 5]), (falls, [0, 4]), (noise, [4, 6]):
         assert axes.collections[0].get_offsets()[:, 1].tolist() == first
     bar = noise.get_lines()[0]
@@ -302,12 +307,47 @@ def test_the_sweep_figures_keep_a_bar_that_crosses_zero_on_the_log_axis(results)
     assert drawn(figures.sweep_curves("lr", sweep).axes[0], "vanilla")[1][-1] == 9
 
 
+def test_a_sweep_draws_the_ratio_where_it_was_measured(results):
+    _, noise, _ = figures.sweep("lr", {0.1: results.runs["baseline"]}).axes
+    ratios = results.summary["baseline"]["variance_ratio"]["per_seed"]
+    assert noise.collections[0].get_offsets()[:, 1].tolist() == ratios
+
+
+def test_a_sweep_with_a_budget_in_steps_is_drawn_against_steps():
+    def axes_of(total_steps):
+        run = made_up_run("vanilla", 0, [1, 2, 3, 4], steps=[100, 200, 300, 400])
+        run.settings["total_steps"] = total_steps
+        return figures.sweep_curves("lr", {0.1: run}).axes[0]
+
+    assert drawn(axes_of(1000), "--lr 0.1")[0][-1] == 1000
+    assert drawn(axes_of(None), "--lr 0.1")[0][-1] == 4
+
+
+def test_the_variance_figure_states_the_tables_ratio_and_draws_no_baseline_as_vanilla(results):
+    by_episode, by_skill = figures.variance(results).axes
+    (stated,) = re.findall(r"leaves ([\d.]+)", by_skill.texts[0].get_text())
+    assert float(stated) == approx(results.summary["baseline"]["variance_ratio"]["mean"], 0.01)
+    (dashed,) = (line for line in by_episode.get_lines() if line.get_linestyle() == "--")
+    assert dashed.get_color() == by_episode.get_lines()[0].get_color() == BUILT_IN["vanilla"]
+
+
+@pytest.mark.parametrize("other", ["vanilla", "clock-only", "mine:Own"])
+def test_a_method_keeps_its_hue_in_every_folder_and_shares_it_with_no_other(other):
+    methods = {f"{folder}: {name}": name for folder in "ab" for name in ("baseline", other)}
+    found = list(colours(methods).values())
+    hues = [rgb_to_hsv(to_rgb(colour))[0] for colour in found]
+    assert len(set(found)) == 4
+    assert hues[:2] == approx(hues[2:], abs=0.01)
+    assert abs(hues[0] - hues[1]) > 0.1
+
+
 def test_the_audits_table_and_figures():
     g = np.tile([3.0, 0], (32, 1))
     methods = {"a": finding(g, g, 360), "b": finding(g, g / 2 + [0, 2], 50)}
     limits = {"best_constant": finding(g, g, 180), "fitted_value": finding(g, g, 45)}
     along = {"no baseline": np.tile([12.0, -6], 40), "a": np.tile([4.0, 2], 40)}
-    seed = SeedAudit(5, [1] * 80, methods, limits, np.polynomial.Polynomial([360, -180, 30]), along)
+    parabola = np.polynomial.Polynomial([360, -180, 30])
+    seed = SeedAudit(5, 21.5, [1] * 80, methods, limits, parabola, along)
     config = {"env": "A-v0", "methods": ["a"], "episodes": 5, "audit": 80, "batch_episodes": 1}
     audit = Audit([seed], config | {"num_seeds": 1, "gamma": 0.9, "seed": 0})
     report = str(audit)
@@ -319,12 +359,10 @@ def test_the_audits_table_and_figures():
     assert "plain REINFORCE at γ = 0.9" in report
     assert figures.audit(audit).axes[0].get_lines()[3].get_xydata().tolist() == [[0.8, 1]]
     left, right = figures.mechanism(audit).axes
-    assert [drawn(left, name)[1][:3] for name in ("no baseline", "with a")] == [
-        [12, 3, 6],
-        approx([4, 3, 10 / 3]),
-    ]
-    band = left.collections[1].get_paths()[0].vertices
-    assert sorted(set(band[band[:, 0] == 80, 1])) == approx([3 - 2 / 79**0.5, 3 + 2 / 79**0.5])
+    assert "a return of 21.5" in report
+    assert "a return of 21.5" in " ".join(left.figure.get_suptitle().split())
+    running_means = [list(line.get_ydata()[:3]) for line in left.get_lines()]
+    assert running_means.count([12, 3, 6]) == running_means.count([4, 3, 10 / 3]) == 8
     assert drawn(right, "best constant, 3") == [[3], [90]]
     assert drawn(right, "b ÷ its scale² (biased)")[1] == [200, 200]
 

@@ -78,6 +78,18 @@ def test_a_panel_goes_on_the_callers_axes_and_fits_at_20_points(name, x, label):
             assert_nothing_is_clipped_or_overprinted(draw(given))
 
 
+@pytest.mark.parametrize(("name", "x"), [each[:2] for each in PANELS if each[0] != "audit"])
+def test_every_line_of_a_panel_follows_the_callers_line_width(name, x):
+    def widths(width):
+        given = data("audit" if name == "mechanism" else "runs")
+        with rc_context({"lines.linewidth": width}):
+            axes = Figure().subplots()
+            getattr(figures, name)(given, ax=axes, **({"x": x} if x else {}))
+        return [line.get_linewidth() for line in axes.get_lines()]
+
+    assert widths(4) == pytest.approx([4 * width for width in widths(1)])
+
+
 def test_an_unknown_axis_is_refused():
     with pytest.raises(BadInput, match="'episodes' or 'steps', not 'return'"):
         figures.returns(data("runs"), x="return")

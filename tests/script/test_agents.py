@@ -94,7 +94,7 @@ def exported(run, env):
 
     def act(observation):
         flat = torch.tensor(gym.spaces.flatten(env.observation_space, observation)).float()
-        (action,) = module(flat[None]).detach().numpy()
+        (action,) = module(flat[None]).numpy()  # which fails if it requires grad
         assert module(flat.expand(7, -1)).shape == (7, *env.action_space.shape)
         return action
 
@@ -106,6 +106,18 @@ def test_an_exported_policy_takes_the_environments_own_greedy_actions(name):
     run = train(toy(name, episodes=60, lr=0.02, probe_episodes=0), "baseline", 0)
     env = gym.make(f"{name}-v0", disable_env_checker=True)
     assert mean_return(env, exported(run, env)) == approx(mean_return(env, agent(run)), abs=1e-4)
+
+
+def test_export_prints_the_columns_as_gymnasium_flattens_them(capsys):
+    export(train(small_settings(env="Blackjack-v1"), "vanilla", 0), "policy.pt2")
+    assert capsys.readouterr().out.splitlines() == [
+        "Wrote policy.pt2. Its input is float32, of shape [N, 45]:",
+        "  columns 0 to 31: observation[0], one-hot",
+        "  columns 32 to 42: observation[1], one-hot",
+        "  columns 43 to 44: observation[2], one-hot",
+    ]
+    space = gym.make("Blackjack-v1").observation_space
+    assert gym.spaces.flatten(space, (0, 0, 0)).nonzero()[0].tolist() == [0, 32, 43]
 
 
 def test_an_exported_policy_includes_its_wrappers(script):

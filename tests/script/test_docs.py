@@ -52,17 +52,24 @@ def before_and_after(script, heading, method="baseline", **changes):
 
 @pytest.mark.parametrize("heading", RECIPES)
 def test_a_recipe_changes_the_run_and_works_in_both_commands(script, experiment, render, heading):
-    method = {"A baseline of your own": "step-mean", "A shared trunk": "shared"}.get(
-        heading, "baseline"
-    )
+    added = re.search(r'METHODS\["(.*)"\]', RECIPES[heading])
+    method = added[1] if added else "baseline"
     is_squashed = heading == "A squashed Gaussian"
     env = "Pendulum-v1" if is_squashed else "CartPole-v1"
     before, after = before_and_after(script, heading, method, env=env, max_episode_steps=30)
     assert not before.policy["net.0.weight"].equal(after.policy["net.0.weight"])
-    assert (bool(after.note), after.rescales) == (is_squashed, False)
+    assert (bool(after.note), after.rescales) == (is_squashed, method == "normalized")
     flags = f"--env {env} --max-episode-steps 30 --eval-episodes 2"
     assert experiment(f"{flags} --methods vanilla {method}").returncode == 0
     assert render("--policy", str(next(Path("output/runs").glob(f"{method}*")))).returncode == 0
+
+
+def test_normalised_advantages_have_mean_0_and_sd_1_over_the_batch(script):
+    _, run = before_and_after(script, "Normalising the advantages", "normalized", batch_episodes=4)
+    steps, means, sds = (run.curves[k] for k in ("steps", "advantage_mean", "advantage_std"))
+    assert np.average(means, weights=steps) == approx(0, abs=1e-5)
+    assert np.average(means**2 + sds**2, weights=steps) == approx(1, abs=1e-5)
+    assert abs(means).min() > 1e-3  # so no episode was normalised by itself
 
 
 def test_the_entropy_bonus_reaches_the_loss_and_the_probe(script):
@@ -124,7 +131,7 @@ def test_a_quantity_of_ones_own_reaches_the_run_file_the_csv_and_a_figure(script
 
 
 def test_the_readmes_own_idea_is_audited(experiment):
-    Path("mine.py").write_text(blocks("README.md")["Audit your own idea"], "utf-8")
+    Path("mine.py").write_text(blocks("README.md")["Try it"], "utf-8")
     (line,) = re.findall(r"^python \S+ (.*mine:.*)$", PAGES[0].read_text("utf-8"), re.M)
     assert (
         experiment(f"{line} --audit 64 --episodes 8 --num-seeds 1 --output-dir output").returncode

@@ -25,6 +25,29 @@ def weights(name, *rewards, values=None, gamma=1, groups=(), **changes):
     ).tolist()
 
 
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize(("weight", "twin"), [(0, "vanilla"), (1, "baseline")])
+def test_weighted_is_vanilla_at_0_and_baseline_at_1_to_the_byte(weight, twin, batch):
+    settings = small_settings(episodes=30, lr=0.01, batch_episodes=batch, baseline_weight=weight)
+    run, expected = train(settings, "weighted", 0), train(settings, twin, 0)
+    for name in "return", "loss", "grad_variance":
+        assert run.curves[name].tobytes() == expected.curves[name].tobytes()
+    assert all(run.policy[name].equal(weights) for name, weights in expected.policy.items())
+
+
+def test_weighted_subtracts_c_times_the_critic_and_the_critic_learns_the_same():
+    def values(weight):
+        torch.manual_seed(0)
+        baseline = method("weighted", baseline_weight=weight)
+        for _ in range(2):
+            baseline.observe(episodes_paying([1] * 20))
+            baseline.learn([torch.arange(20.0) ** 2], [])
+        return baseline(torch.zeros(3, 4))
+
+    assert values(1).all()
+    assert values(1.5).tolist() == approx((1.5 * values(1)).tolist())
+
+
 def test_clock_only_averages_the_episodes_that_reached_each_step():
     baseline = method("clock-only")
     baseline.learn([torch.tensor([3.0, 2]), torch.tensor([7.0])], [])

@@ -1,10 +1,12 @@
 """The figures of an audit."""
 
+import math
 from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from reinforce_lab.measure.algorithm import REFERENCE
 from reinforce_lab.measure.audit import FITTED_VALUE, NO_BASELINE, lowest_point
@@ -13,6 +15,7 @@ from reinforce_lab.report.colours import colours
 from reinforce_lab.report.figures import parts
 
 LIMIT_COLOUR = "0.3"
+MOST_RUNNING_MEANS = 25  # of each method
 
 
 def colours_of(result: Audit) -> dict[str, str]:
@@ -75,8 +78,8 @@ def mechanism(
     caption = f"Seed {result.config['seed']}."
     if x != "constant":
         caption += (
-            " Each estimate is measured along the true gradient's direction, which comes from "
-            "other episodes. Bands: two standard errors."
+            " Each thin line is a running mean over episodes of its own, measured along the "
+            "true gradient's direction, which comes from yet other episodes."
         )
     if x or ax:
         axes = ax or parts.page(result.title, caption, width=1.3).subplots()
@@ -86,7 +89,7 @@ def mechanism(
     figure = parts.page(result.title, caption, height=1.15)
     left, right = figure.subplots(1, 2)
     running_means(left, result)
-    left.set_title("Do they settle on the same gradient?", fontsize="medium")
+    left.set_title("The same mean, with more or less noise", fontsize="medium")
     parts.with_legend(left, inside=True)
     variance_against_constant(right, result)
     right.set_title("A baseline can also be too large", fontsize="medium")
@@ -106,31 +109,34 @@ def running_means(axes: Axes, result: Audit) -> None:
     ]
     shown = others[0] if others else FITTED_VALUE
     palette = colours_of(result)
-    episodes = np.cumsum(seed.batch_sizes)
-    batches = np.arange(1, len(episodes) + 1)
-    kept = np.unique(np.geomspace(1, len(episodes), parts.MOST_POINTS).round().astype(int)) - 1
 
-    last_bands = []
+    # Deal the batches into rows of equal length, so that the running means are independent.
+    rows = min(MOST_RUNNING_MEANS, math.isqrt(len(seed.batch_sizes)))
+    length = len(seed.batch_sizes) // rows
+    batches = np.arange(1, length + 1)
+    episodes = batches * np.mean(seed.batch_sizes)
+    kept = np.unique(np.geomspace(1, length, parts.MOST_POINTS).round().astype(int)) - 1
+
     for name, label in ((NO_BASELINE, NO_BASELINE), (shown, f"with {shown}")):
-        along = seed.along_the_gradient[name]
-        means = along.cumsum() / batches
-        margins = 2 * along.std(ddof=1) / np.sqrt(batches)
         colour = palette[REFERENCE] if name == NO_BASELINE else palette.get(name, LIMIT_COLOUR)
-        low = (means - margins)[kept]
-        high = (means + margins)[kept]
-        axes.fill_between(episodes[kept], low, high, color=colour, alpha=0.2, linewidth=0)
-        curve = parts.Curve(episodes[kept], means[kept])
-        parts.name(parts.line(axes, curve, colour, linewidth=2), label)
-        last_bands += [low[-1], high[-1]]
-    parts.name(axes.axhline(0, color="black", linewidth=1), "no gradient at all")
+        for row in seed.along_the_gradient[name][: rows * length].reshape(rows, length):
+            means = row.cumsum() / batches
+            curve = parts.Curve(episodes[kept], means[kept])
+            parts.line(axes, curve, colour, linewidth=parts.thinner(0.4), alpha=0.6)
+        (in_the_legend,) = axes.plot([], [], color=colour)
+        parts.name(in_the_legend, label)
+    without = seed.along_the_gradient[NO_BASELINE]
+    parts.name(axes.axhline(without.mean(), color="black"), "mean of all, no baseline")
 
-    # The first estimates are wild. Show a range in which the last ones can be told from zero.
-    lowest = min(*last_bands, 0)
-    highest = max(*last_bands, 0)
-    span = highest - lowest or 1
-    axes.set_ylim(lowest - 0.6 * span, highest + 1.4 * span)
-    first = min(8, episodes[-1] / 14)
-    parts.log_scale(axes, [[first * 1.5, episodes[-1] / 1.5]], "", which="x")
+    # The very first estimates are wild, so the axes start a little later.
+    first = min(4, length / 2)
+    reach = 2.5 * without.std() / math.sqrt(first) or 1
+    axes.set_ylim(without.mean() - reach, without.mean() + reach)
+    axes.set_xscale("log")
+    axes.set_xlim(first * episodes[0], episodes[-1])
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(parts.short_number)
+    axes.xaxis.set_minor_locator(NullLocator())
     axes.set_xlabel("Episodes averaged")
     axes.set_ylabel("Mean gradient")
 
@@ -160,7 +166,7 @@ def variance_against_constant(axes: Axes, result: Audit) -> None:
         if result.methods[name]["verdict"] == "biased":
             label += " (biased)"
         parts.name(axes.axhline(variance, color=palette[name]), label)
-    parts.name(axes.axhline(seed.limits["fitted_value"].variance, **parts.GUIDE), FITTED_VALUE)
+    parts.name(axes.axhline(seed.limits["fitted_value"].variance, **parts.guide()), FITTED_VALUE)
 
     axes.set_xlabel("Constant baseline b")
     axes.set_ylabel("Gradient variance")

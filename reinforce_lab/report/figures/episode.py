@@ -9,7 +9,7 @@ from torch import Tensor
 
 from reinforce_lab.measure.run import Scene
 from reinforce_lab.report.figures import parts
-from reinforce_lab.report.figures.parts import GUIDE, Curve
+from reinforce_lab.report.figures.parts import Curve
 from reinforce_lab.report.results import Results, Runs
 
 BETTER = "#009E73"
@@ -87,7 +87,7 @@ def value_maps(panels: list[Axes], maps: dict[str, Tensor], shown: Scene) -> Non
 
 def pole_angle(axes: Axes, shown: Scene) -> None:
     parts.line(axes, by_step(shown["angle"].rad2deg()), "0.4")
-    axes.axhline(0, **GUIDE)
+    axes.axhline(0, **parts.guide())
     axes.set_ylabel("Angle (°)")
 
 
@@ -100,11 +100,11 @@ def return_and_baseline(axes: Axes, shown: Scene, colour: str) -> None:
 
 def advantage(axes: Axes, shown: Scene) -> None:
     steps, advantages = curve = by_step(shown["advantages"])
-    parts.line(axes, curve, "0.2", linewidth=1)
+    parts.line(axes, curve, "0.2", linewidth=parts.thinner(0.5))
     shade: parts.Style = {"alpha": 0.3, "linewidth": 0}
     axes.fill_between(steps, advantages.clip(min=0), color=BETTER, label="made likelier", **shade)
     axes.fill_between(steps, advantages.clip(max=0), color=WORSE, label="made less likely", **shade)
-    axes.axhline(0, **GUIDE)
+    axes.axhline(0, **parts.guide())
     axes.set_ylabel("Advantage")
     axes.margins(y=0.35)
     parts.count_axis(axes, "Step")

@@ -7,16 +7,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from reinforce_lab.measure.algorithm import REFERENCE
 from reinforce_lab.measure.run import Run
 from reinforce_lab.measure.statistics import ROUNDING, end_of_learning, is_flat
+from reinforce_lab.report.colours import BUILT_IN
 from reinforce_lab.report.figures import parts
-from reinforce_lab.report.figures.parts import GUIDE, Curve
+from reinforce_lab.report.figures.parts import Curve
+from reinforce_lab.report.numbers import number
 from reinforce_lab.report.results import Results, Runs
 
 SKILL_BINS = 14
 FEWEST_UPDATES = 8  # in a window whose variance is worth placing at a skill
-FADED = 0.2
-WITHOUT = "same episodes,\nno baseline"
 NOTHING = "There is no variance to show."
 
 
@@ -34,7 +35,7 @@ class Series(NamedTuple):
 
     @property
     def style(self) -> parts.Style:
-        return {"linewidth": 2.2} if self.is_own else {"linewidth": 1.4, "linestyle": "--"}
+        return {} if self.is_own else {"linewidth": parts.thinner(0.7), "linestyle": "--"}
 
 
 def variance(
@@ -46,18 +47,18 @@ def variance(
     title = parts.titled(results, "how noisy is the policy gradient?")
     caption = f"The variance over the last {results.setting('window')} updates"
     caption += ", as the median over seeds." if results.several_seeds else "."
+    caption += " A line ends where its policy has stopped improving."
     if x or ax:
         axes = ax or parts.page(title, caption + caveat(results), width=1.3).subplots()
         parts.chosen(panels, x)(axes, results)
         return parts.with_legend(axes, inside=ax is not None)
 
-    caption += " Faded: after the policy has stopped improving, which the right panel leaves out."
-    caption += " A line breaks off where no variance is left."
     figure = parts.page(title, caption + caveat(results))
     left, right = figure.subplots(1, 2)
     variance_by_episode(left, results)
     left.set_title("In the course of training", fontsize="medium")
     variance_by_skill(right, results)
+    state_the_ratio(right, results)
     right.set_title("Between equally good policies", fontsize="medium")
     return parts.with_legend(left)
 
@@ -65,24 +66,24 @@ def variance(
 def series_of(results: Results) -> list[Series]:
     found = []
     for label, colour in parts.colours_of(results).items():
-        for name in ("grad_variance", "grad_variance_without"):
+        colours = {"grad_variance": colour, "grad_variance_without": BUILT_IN[REFERENCE]}
+        for name, its_colour in colours.items():
             runs = [run for run in results.runs[label] if len(run.curves[name])]
             if runs:
-                found.append(Series(label, runs, name, colour))
+                found.append(Series(label, runs, name, its_colour))
     return found
 
 
-def name_lines(axes: Axes, series: list[Series], lines: list[Line2D]) -> None:
+def name_lines(series: list[Series], lines: list[Line2D]) -> None:
     """All the dashed lines share one entry in the legend, which comes last."""
     for each, line in zip(series, lines, strict=True):
         if each.is_own:
             parts.name(line, each.label)
-    dashed = [line for each, line in zip(series, lines, strict=True) if not each.is_own]
-    if len(dashed) == 1:
-        parts.name(dashed[0], WITHOUT, last=True)
-    elif dashed:
-        (stand_in,) = axes.plot([], [], color="0.3", linewidth=1.4, linestyle="--")
-        parts.name(stand_in, WITHOUT, last=True)
+    dashed = {each.label: line for each, line in zip(series, lines, strict=True) if not each.is_own}
+    if dashed:
+        first = next(iter(dashed))
+        whose = first if len(dashed) == 1 else "each method"
+        parts.name(dashed[first], f"{whose}'s episodes,\nwith b = 0", last=True)
 
 
 def learning_ends_at(run: Run) -> int:
@@ -99,25 +100,19 @@ def variance_by_episode(axes: Axes, results: Results) -> None:
     series = series_of(results)
     lines = []
     while_learning = []
-    last_end = 2.0
     for each in series:
         curves = [parts.recorded_curve(each.curve_name, run) for run in each.runs]
         episodes, median = parts.across_curves(curves, np.median)
         median = without_rounding(median)
         end = max(np.median([learning_ends_at(run) for run in each.runs]), episodes[0])
-        count = int((episodes <= end).sum())
-        learning = Curve(episodes[:count], median[:count])
+        learning = Curve(episodes[episodes <= end], median[episodes <= end])
         lines.append(parts.line(axes, learning, each.colour, **each.style))
-        if count < len(episodes):
-            after = Curve(episodes[count - 1 :], median[count - 1 :])
-            parts.line(axes, after, each.colour, alpha=FADED, **each.style)
+        axes.scatter(learning.x[-1], learning.y[-1], color=each.colour, linewidth=0)
         while_learning.append(learning.y)
-        last_end = max(last_end, end)
-    name_lines(axes, series, lines)
+    name_lines(series, lines)
 
-    # Both axes are set by the time of learning. Afterwards there may be no gradient left at all.
     parts.log_scale(axes, while_learning, NOTHING)
-    axes.set_xlim(0, 1.02 * min(1.5 * last_end, max(*results.lengths, 2)))
+    axes.set_xlim(left=0)
     axes.set_ylabel("Gradient variance")
     parts.count_axis(axes, "Episode")
 
@@ -140,10 +135,10 @@ def against_skill(run: Run, curve_name: str) -> Curve:
 def binned(curves: list[Curve], edges: np.ndarray) -> Curve:
     """In each bin, the median of the seeds' medians. A lone seed of several is left out."""
     points = []
-    for number in range(len(edges) + 1):
+    for place in range(len(edges) + 1):
         medians = []
         for curve in curves:
-            inside = np.digitize(curve.x, edges) == number
+            inside = np.digitize(curve.x, edges) == place
             if inside.any():
                 medians.append([np.median(curve.x[inside]), np.median(curve.y[inside])])
         if len(medians) >= min(2, (len(curves) + 1) // 2):
@@ -168,29 +163,23 @@ def variance_by_skill(axes: Axes, results: Results) -> None:
     lines = []
     for each, curve in zip(series, curves, strict=True):
         lines.append(parts.line(axes, curve, each.colour, **each.style))
-    name_lines(axes, series, lines)
+    name_lines(series, lines)
     parts.log_scale(axes, [curve.y for curve in curves], NOTHING)
     axes.locator_params(axis="x", nbins=5)
 
-    dashed = [place for place, each in enumerate(series) if not each.is_own]
-    if len(dashed) == 1 and not series[dashed[0]].runs[0].rescales:
-        mark_gap(axes, own=curves[dashed[0] - 1], without=curves[dashed[0]])
 
-
-def mark_gap(axes: Axes, own: Curve, without: Curve) -> None:
-    """An arrow between the two lines, at three quarters of the way to the best policy."""
-    if len(own.x) == 0 or len(without.x) == 0:
-        return
-    place = 3 * (len(own.x) - 1) // 4
-    skill = own.x[place]
-    low = own.y[place]
-    high = np.exp(np.interp(skill, without.x, np.log(without.y)))
-    if high > 2 * low:
-        axes.annotate(
-            "", (skill, low), (skill, high), arrowprops={"arrowstyle": "->", "color": "0.2"}
-        )
-        text = f"{float(f'{high / low:.2g}'):,g}× less "
-        axes.text(skill, np.sqrt(low * high), text, ha="right", va="center", fontsize="small")
+def state_the_ratio(axes: Axes, results: Results) -> None:
+    """The table's own number, in the corner that rising lines leave free."""
+    sentences = []
+    for label, summary in results.summary.items():
+        ratio = summary["variance_ratio"]["mean"]
+        if ratio is not None and not summary["rescales"]:
+            sentences.append(
+                f"In the median update,\n{label} leaves {number(ratio)}\nof the variance."
+            )
+    if len(sentences) == 1:  # several would crowd the panel
+        text = parts.as_text(sentences[0])
+        axes.text(0.97, 0.04, text, ha="right", transform=axes.transAxes)
 
 
 def caveat(results: Results) -> str:
@@ -211,7 +200,7 @@ def probe(runs: Runs, *, ax: Axes | None = None) -> Figure | None:
     title = parts.titled(results, "the share of the variance that a baseline leaves")
     axes = ax or parts.page(title, caption + caveat(results), width=1.4).subplots()
     parts.over_seeds(axes, results, probed_curve)
-    parts.name(axes.axhline(1, **GUIDE), "no effect")
+    parts.name(axes.axhline(1, **parts.guide()), "no effect")
     axes.set_ylabel("Variance ratio")
     axes.set_ylim(bottom=0)
     return parts.with_legend(axes, inside=ax is not None)

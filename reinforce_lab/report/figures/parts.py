@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
 from numpy.typing import ArrayLike
 
 from reinforce_lab.errors import BadInput
@@ -24,9 +24,9 @@ from reinforce_lab.report.results import Results
 
 Panel = TypeVar("Panel")
 Style = dict[str, Any]  # matplotlib's keyword arguments
-GUIDE: Style = {"color": "0.5", "linewidth": 1, "linestyle": "--"}
 MOST_POINTS = 1000  # of a line; more would not show
 MOST_METHODS_WITH_SEEDS = 4  # with more, their seeds' thin lines turn to mud
+STEPS_AROUND = 0.1  # so an average over steps is sharp early on, when a policy changes fastest
 LEAST_INCHES_A_POINT = (0.52, 0.39)  # of the font's size, for one panel's width and height
 LEGEND_ENTRIES: "WeakKeyDictionary[Artist, LegendEntry]" = WeakKeyDictionary()
 DOTTED = "Dotted: some seeds have ended, and count with their last value."
@@ -49,6 +49,15 @@ class Page(Figure):
 def as_text(text: str) -> str:
     """For users' text, which matplotlib would read as mathematics between dollar signs."""
     return text.replace("$", r"\$")
+
+
+def thinner(share: float) -> float:
+    """Main lines have the width of the caller's style, and all others a share of that."""
+    return share * rcParams["lines.linewidth"]
+
+
+def guide() -> Style:
+    return {"color": "0.5", "linewidth": thinner(0.5), "linestyle": "--"}
 
 
 def page(title: str, caption: str, width: float = 2, height: float = 1) -> Page:
@@ -186,12 +195,12 @@ def seeds_and_mean(axes: Axes, curves: list[Curve], colour: str, lines_in_panel:
     if len(curves) > 1 and lines_in_panel <= MOST_METHODS_WITH_SEEDS:
         alpha = float(np.clip(1.1 / math.sqrt(len(curves) * lines_in_panel), 0.05, 0.4))
         for curve in curves:
-            line(axes, curve, colour, linewidth=0.7, alpha=alpha)
+            line(axes, curve, colour, linewidth=thinner(0.33), alpha=alpha)
     x, y = across_curves(curves)
     count = max(int((x <= min(curve.x[-1] for curve in curves)).sum()), 1)
-    thick = line(axes, Curve(x[:count], y[:count]), colour, linewidth=2.2, zorder=3)
+    thick = line(axes, Curve(x[:count], y[:count]), colour, zorder=3)
     if count < len(x):
-        line(axes, Curve(x[count - 1 :], y[count - 1 :]), colour, linewidth=2.2, linestyle=":")
+        line(axes, Curve(x[count - 1 :], y[count - 1 :]), colour, linestyle=":")
     return thick
 
 
@@ -217,6 +226,31 @@ def return_by_episode(run: Run) -> Curve:
     return Curve(starts.ends, moving_average(starts.returns, run.settings["window"]))
 
 
+def return_by_step(run: Run) -> Curve:
+    """The mean return of the episodes that ended at about the same number of steps.
+
+    An average over the last so many episodes would lag far behind where episodes grow longer.
+    """
+    ends = run.curves["steps"].cumsum()
+    reach = np.maximum(STEPS_AROUND * ends, 5 * run.curves["steps"][:10].mean())
+    first = np.searchsorted(ends, ends - reach, side="left")
+    past_last = np.searchsorted(ends, ends + reach, side="right")
+    sums = np.append(0, run.curves["return"].cumsum())
+    return Curve(ends, (sums[past_last] - sums[first]) / (past_last - first))
+
+
+def steps_axis(axes: Axes, runs: list[Run]) -> None:
+    """It is logarithmic, as a good policy may play far more steps than it took to learn."""
+    last = max(run.curves["steps"].sum() for run in runs)
+    after_ten_episodes = min(run.curves["steps"][:10].sum() for run in runs)
+    first = min(after_ten_episodes, last / 10)
+    axes.set_xscale("log")
+    axes.set_xlim(first, 1.1 * last)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.set_xlabel("Steps played")
+
+
 def spread_out(count: int, width: float) -> np.ndarray:
     """Even offsets within a width around zero, which keep marks off each other."""
     return (np.arange(count) - (count - 1) / 2) * width / count
@@ -240,6 +274,6 @@ def dots(
     x, y = x_and_y(place + spread_out(len(seeds), width), seeds)
     axes.scatter(x, y, s=14, color=colour, alpha=0.45, linewidth=0)
     x, y = x_and_y([place, place], [statistics["low"], statistics["high"]])
-    axes.add_artist(Line2D(x, y, color=colour, linewidth=1.5))
+    axes.add_artist(Line2D(x, y, color=colour, linewidth=thinner(0.7)))
     x, y = x_and_y([place], [statistics["mean"]])
     axes.plot(x, y, "o", color=colour, markersize=7, markeredgecolor="white", zorder=3)

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from reinforce_lab.measure.run import Run
 from reinforce_lab.report.figures import parts
-from reinforce_lab.report.figures.parts import GUIDE, Curve
+from reinforce_lab.report.figures.parts import Curve
 from reinforce_lab.report.results import Results, Runs
 
 BINS = 80
@@ -58,7 +58,7 @@ def histograms(axes: Axes, runs: list[Run], colour: str) -> None:
         axes.stairs(
             100 * counts / len(values), bins, fill=True, color=its_colour, alpha=0.6, label=label
         )
-    axes.axvline(0, **GUIDE)
+    axes.axvline(0, **parts.guide())
     parts.legend_above(axes, *axes.get_legend_handles_labels())
 
 
@@ -67,7 +67,9 @@ def critics_error(axes: Axes, runs: list[Run], colour: str) -> None:
     if all(len(curve.x) for curve in curves):
         episodes, errors = parts.across_curves(curves)
         shown = episodes <= max(episodes_shown(runs), episodes[0])
-        parts.line(axes, Curve(episodes[shown], errors[shown]), colour, linewidth=0.8)
+        parts.line(
+            axes, Curve(episodes[shown], errors[shown]), colour, linewidth=parts.thinner(0.4)
+        )
         axes.set_ylim(bottom=0)
     else:
         axes.text(0.5, 0.5, "None was recorded.", ha="center", transform=axes.transAxes)
@@ -98,7 +100,7 @@ def advantage_over_training(axes: Axes, runs: list[Run], colour: str) -> None:
 
     episodes = kept + 1
     axes.fill_between(episodes, mean - sd, mean + sd, color=colour, alpha=0.2, linewidth=0)
-    parts.line(axes, Curve(episodes, mean), colour, linewidth=0.8)
-    axes.axhline(0, **GUIDE)
+    parts.line(axes, Curve(episodes, mean), colour, linewidth=parts.thinner(0.4))
+    axes.axhline(0, **parts.guide())
     axes.set_title("the advantage", fontsize="medium")
     parts.count_axis(axes, "")

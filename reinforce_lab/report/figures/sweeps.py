@@ -1,6 +1,7 @@
 """The figures of a sweep, which is one experiment for each value of a setting."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib import colormaps
@@ -8,16 +9,20 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from reinforce_lab.measure.run import Run
 from reinforce_lab.report.figures import parts
-from reinforce_lab.report.results import Results, Sweep
+from reinforce_lab.report.figures.noise import caveat
+from reinforce_lab.report.results import Results, Runs, Sweep, SweptValue
 from reinforce_lab.report.summary import SummaryStatistic
 from reinforce_lab.settings import flag
 
+MOST_LETTERS_ON_AN_AXIS = 24
 
-def in_order(experiments: Sweep) -> Sweep:
-    if all(isinstance(value, int | float) for value in experiments):
-        return {value: experiments[value] for value in sorted(experiments)}
-    return experiments
+
+def in_order(given: Mapping[SweptValue, Runs]) -> Sweep:
+    are_numbers = all(isinstance(value, int | float) for value in given)
+    values = sorted(given) if are_numbers else list(given)
+    return {value: Results.of(given[value]) for value in values}
 
 
 def fullest_of(experiments: Sweep) -> Results:
@@ -25,26 +30,45 @@ def fullest_of(experiments: Sweep) -> Results:
     return max(experiments.values(), key=lambda results: len(results.runs))
 
 
-def sweep(name: str, experiments: Sweep, *, ax: Axes | None = None) -> Figure:
-    """The final return, the drawdown and the variance at each value."""
-    experiments = in_order(experiments)
+def sweep(name: str, runs: Mapping[SweptValue, Runs], *, ax: Axes | None = None) -> Figure:
+    """The final return at each value, above the variance and the drawdown."""
+    experiments = in_order(runs)
     fullest = fullest_of(experiments)
     if ax:
         against_values(ax, name, experiments, "final_return")
         ax.set_ylabel(fullest.final_label.capitalize())
         return parts.with_legend(ax, inside=True)
-    caption = "Small dots: seeds. Large: their mean. Bars: its 95% interval. A gap: it diverged."
-    figure = parts.page(parts.titled(fullest, f"the effect of {flag(name)}"), caption)
-    returns, drawdowns, variances = figure.subplots(1, 3, width_ratios=[2, 1, 1])
+    caption = "Small dots: seeds. Large: their mean. Bars: its 95% interval."
+    if any(results.diverged for results in experiments.values()):
+        caption += " A gap: it diverged."
+    title = parts.titled(fullest, f"the effect of {flag(name)}")
+    figure = parts.page(title, caption + caveat(fullest), width=1.4, height=1.6)
+    returns, variances, drawdowns = figure.subplots(3, sharex=True, height_ratios=[3, 2.6, 1.4])
 
     against_values(returns, name, experiments, "final_return")
+    returns.set_title("How well does it learn?", fontsize="medium")
     returns.set_ylabel(fullest.final_label.capitalize())
+    variance_against_values(variances, name, experiments)
+    variances.set_title("How noisy is its gradient?", fontsize="medium")
     against_values(drawdowns, name, experiments, "drawdown")
-    drawdowns.set_ylabel("Drawdown of the moving average")
-    seeds = against_values(variances, name, experiments, "grad_variance")
-    variances.set_ylabel("Gradient variance, run average")
-    parts.log_scale(variances, [np.array(seeds, float)], "No variance to show.")
+    drawdowns.set_title("How far does it fall back?", fontsize="medium")
+    drawdowns.set_ylabel("Drawdown")
+    for axes in figure.axes:
+        axes.label_outer()
     return parts.with_legend(returns)
+
+
+def variance_against_values(axes: Axes, name: str, experiments: Sweep) -> None:
+    """The ratio where it was measured, because a run's own variance also grows with its skill."""
+    summaries = [each for results in experiments.values() for each in results.summary.values()]
+    if any(each["variance_ratio"]["mean"] is not None for each in summaries):
+        seeds = [*against_values(axes, name, experiments, "variance_ratio"), 1]
+        axes.axhline(1, **parts.guide())
+        axes.set_ylabel("Variance ratio\n(1 = no baseline)")
+    else:
+        seeds = against_values(axes, name, experiments, "grad_variance")
+        axes.set_ylabel("Gradient variance,\nrun average")
+    parts.log_scale(axes, [np.array(seeds, float)], "No variance to show.")
 
 
 def against_values(
@@ -64,15 +88,25 @@ def against_values(
         parts.name(parts.line(axes, parts.Curve(places, means), colour), method)
 
     labels = [parts.as_text(str(value)) for value in experiments]
-    axes.set_xticks(range(len(labels)), labels, rotation=45 if len(labels) > 3 else 0)
+    is_crowded = sum(map(len, labels)) > MOST_LETTERS_ON_AN_AXIS
+    axes.set_xticks(range(len(labels)), labels, rotation=45 if is_crowded else 0)
     axes.set_xlim(-0.5, len(labels) - 0.5)
     axes.set_xlabel(flag(name))
     return seeds
 
 
-def sweep_curves(name: str, experiments: Sweep) -> Figure:
+def counts_steps(experiments: Sweep) -> bool:
+    """Runs with a budget in steps have played different numbers of episodes."""
+    return any(run.settings.get("total_steps") for run in all_runs(experiments))
+
+
+def all_runs(experiments: Sweep) -> list[Run]:
+    return [run for results in experiments.values() for run in results.all_runs]
+
+
+def sweep_curves(name: str, runs: Mapping[SweptValue, Runs]) -> Figure:
     """The learning curves. One method has one panel, and several have a panel for each value."""
-    experiments = in_order(experiments)
+    experiments = in_order(runs)
     fullest = fullest_of(experiments)
     title = parts.titled(fullest, f"return during training, by {flag(name)}")
     caption = "Moving averages. Thick: the mean over seeds. Thin: the seeds."
@@ -91,7 +125,11 @@ def sweep_curves(name: str, experiments: Sweep) -> Figure:
     for place, (value, results) in enumerate(experiments.items()):
         first = figure.axes[0] if place else None
         axes = figure.add_subplot(rows, columns, place + 1, sharey=first)
-        parts.over_seeds(axes, results, parts.return_by_episode)
+        if counts_steps(experiments):
+            parts.over_seeds(axes, results, parts.return_by_step)
+            parts.steps_axis(axes, all_runs(experiments))
+        else:
+            parts.over_seeds(axes, results, parts.return_by_episode)
         heading = f"{flag(name)} {value}"
         if not results.runs:
             heading += ": diverged"
@@ -104,14 +142,18 @@ def sweep_curves(name: str, experiments: Sweep) -> Figure:
 
 
 def one_line_for_each_value(axes: Axes, name: str, experiments: Sweep) -> None:
+    curve_of = parts.return_by_step if counts_steps(experiments) else parts.return_by_episode
     shades = colormaps["viridis"](np.linspace(0, 0.85, len(experiments)))
     for (value, results), shade in zip(experiments.items(), shades, strict=True):
         label = f"{flag(name)} {value}"
-        curves = [parts.return_by_episode(run) for run in results.all_runs]
+        curves = [curve_of(run) for run in results.all_runs]
         if curves:
             parts.name(parts.seeds_and_mean(axes, curves, to_hex(shade), len(experiments)), label)
         else:
             (nothing,) = axes.plot([], [], linestyle="")
             parts.name(nothing, f"{label}: diverged")
-    parts.count_axis(axes, "Episode")
+    if counts_steps(experiments):
+        parts.steps_axis(axes, all_runs(experiments))
+    else:
+        parts.count_axis(axes, "Episode")
     axes.set_ylabel("Return (undiscounted)")

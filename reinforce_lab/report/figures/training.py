@@ -3,16 +3,11 @@
 from functools import partial
 from typing import Literal
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from reinforce_lab.measure.run import Run
 from reinforce_lab.report.figures import parts
-from reinforce_lab.report.figures.parts import GUIDE, Curve
 from reinforce_lab.report.results import Results, Runs
-
-STEPS_AROUND = 0.1  # so the average is sharp early on, when a policy changes fastest
 
 
 def returns(
@@ -25,7 +20,7 @@ def returns(
     unit = "starts" if results.has_groups else "episodes"
     caption = (
         f"Averages over the last {results.setting('window')} {unit}, or over those within "
-        f"{STEPS_AROUND:.0%} of each number of steps."
+        f"{parts.STEPS_AROUND:.0%} of each number of steps."
     )
     if results.several_seeds:
         caption += " Thin: seeds. Thick: their mean."
@@ -55,22 +50,9 @@ def returns_by_episode(axes: Axes, results: Results) -> None:
 
 
 def returns_by_step(axes: Axes, results: Results) -> None:
-    parts.over_seeds(axes, results, return_by_step)
-    parts.count_axis(axes, "Steps played")
+    parts.over_seeds(axes, results, parts.return_by_step)
+    parts.steps_axis(axes, results.all_runs)
     goal_lines(axes, results)
-
-
-def return_by_step(run: Run) -> Curve:
-    """The mean return of the episodes that ended at about the same number of steps.
-
-    An average over the last so many episodes would lag far behind where episodes grow longer.
-    """
-    ends = run.curves["steps"].cumsum()
-    reach = np.maximum(STEPS_AROUND * ends, 5 * run.curves["steps"][:10].mean())
-    first = np.searchsorted(ends, ends - reach, side="left")
-    past_last = np.searchsorted(ends, ends + reach, side="right")
-    sums = np.append(0, run.curves["return"].cumsum())
-    return Curve(ends, (sums[past_last] - sums[first]) / (past_last - first))
 
 
 def final_returns(axes: Axes, results: Results) -> None:
@@ -85,10 +67,10 @@ def final_returns(axes: Axes, results: Results) -> None:
 def goal_lines(axes: Axes, results: Results) -> None:
     threshold = results.reward_threshold
     if threshold is not None:
-        parts.name(axes.axhline(threshold, **GUIDE), f"solved ({threshold:g})")
+        parts.name(axes.axhline(threshold, **parts.guide()), f"solved ({threshold:g})")
     target = results.config.get("target_return")
     if target is not None:
-        dotted: parts.Style = GUIDE | {"linestyle": ":"}
+        dotted: parts.Style = parts.guide() | {"linestyle": ":"}
         parts.name(axes.axhline(target, **dotted), f"target ({target:g})")
 
 
