@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint bench figures
+.PHONY: run test test-oldest lint bench figures
 
 run: $(READY)
 	$(BIN)/python reinforce_with_baseline.py
@@ -10,6 +10,13 @@ run: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal
+
+# Each >= of pyproject.toml's dependencies becomes ==. That torch is a download of gigabytes.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	sed -n 's/^    "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-oldest/versions.txt
+	.venv-oldest/bin/pip install --quiet -r .venv-oldest/versions.txt ipykernel nbclient pytest-xdist
+	.venv-oldest/bin/python -m pytest --numprocesses auto --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

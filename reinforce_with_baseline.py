@@ -663,12 +663,15 @@ def algorithm() -> lab.Algorithm:
     )
 
 
-def main() -> None:
-    """Read the flags, `train` every method on every seed, and write the reports."""
+def main(flags: list[str] | None = None) -> None:
+    """`train` every method on every seed, and write the reports.
+
+    The flags come from the command line, unless you give them, as in `main(["--episodes", "100"])`.
+    """
     with lab.loading_libraries():  # only now, as `train` needs none of them
         from reinforce_lab.command import experiment
 
-    experiment.main(algorithm())
+    experiment.main(algorithm(), flags)
 
 
 if __name__ == "__main__":

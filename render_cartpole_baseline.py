@@ -98,12 +98,12 @@ def print_returns(show: Show) -> None:
     print(f"{show.title}: mean return {fmean(replay.score for replay in show.replays):g}\n")
 
 
-def main() -> None:
+def main(flags: list[str] | None = None) -> None:
     # pygame only draws into memory here. Under the "dummy" video driver, some tasks draw nothing.
     os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    run_command(algorithm(), ReplayOptions, render)
+    run_command(algorithm(), ReplayOptions, render, flags)
 
 
 if __name__ == "__main__":

@@ -143,17 +143,17 @@ def commands(rounds: int, earlier: Path | None) -> None:
     ratios = [command(small).seconds / python("-c", START_TORCH).seconds for _ in range(rounds)]
     row("a command with next to no training ÷ torch's start-up", median(ratios))
 
-    ours = []
-    theirs = []
-    for _ in range(rounds):
-        ours.append(command("").seconds)
-        if earlier:
-            theirs.append(command("", earlier).seconds)
-    row("seconds for the default command", median(ours))
+    row("seconds for the default command", command("").seconds)
     if earlier:
-        row("the default command ÷ the earlier checkout's", median(ours) / median(theirs))
-        ratios = [short_episodes(HERE) / short_episodes(earlier) for _ in range(rounds)]
-        row("five-step episodes in batches of 64 ÷ the earlier checkout's", median(ratios))
+        command(small, earlier)
+        measures: dict[str, Callable[[Path], float]] = {
+            "the default command": lambda checkout: command("", checkout).seconds,
+            "a command with next to no training": lambda checkout: command(small, checkout).seconds,
+            "five-step episodes in batches of 64": short_episodes,
+        }
+        for name, seconds in measures.items():
+            ratios = [seconds(HERE) / seconds(earlier) for _ in range(rounds)]
+            row(f"{name} ÷ the earlier checkout's, in each round", *ratios)
 
     with tempfile.TemporaryDirectory() as folder:
         python("reinforce_with_baseline.py", "--num-seeds=1", f"--output-dir={folder}")
@@ -172,6 +172,7 @@ def features() -> None:
 
     microseconds_a_step(500, "baseline")
     for name, method, changes in [
+        ("single episodes, with `weighted`", "weighted", {}),
         ("batches of 8", "leave-one-out", {"batch_episodes": 8}),
         ("groups of 8", "grpo", {"group_size": 8}),
         ("batches of 400 steps", "baseline", {"batch_steps": 400}),

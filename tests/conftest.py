@@ -32,25 +32,25 @@ def script():
     vars(reinforce_with_baseline).update(namespace, METHODS=methods)
 
 
-def command(main, defaults, monkeypatch, capsys):
+def command(main, defaults, capsys):
     """A command's `main`, called in this process to save its start-up. Later flags win."""
 
     def run(flags="", *verbatim):
-        monkeypatch.setattr(sys, "argv", ["command", *defaults.split(), *flags.split(), *verbatim])
+        words = [*defaults.split(), *flags.split(), *verbatim]
         try:
-            main()
+            main(words)
             status = 0
         except SystemExit as stop:
             status = stop.code
-        return subprocess.CompletedProcess(sys.argv, status, *capsys.readouterr())
+        return subprocess.CompletedProcess(words, status, *capsys.readouterr())
 
     return run
 
 
 @pytest.fixture
-def drawing_experiment(monkeypatch, capsys):
+def drawing_experiment(capsys):
     defaults = f"{SMALL} --num-seeds 2 --workers 1"
-    return command(reinforce_with_baseline.main, defaults, monkeypatch, capsys)
+    return command(reinforce_with_baseline.main, defaults, capsys)
 
 
 @pytest.fixture
@@ -61,5 +61,5 @@ def experiment(drawing_experiment, monkeypatch):
 
 
 @pytest.fixture
-def render(monkeypatch, capsys):
-    return command(render_cartpole_baseline.main, "--workers 1 --replays 2", monkeypatch, capsys)
+def render(capsys):
+    return command(render_cartpole_baseline.main, "--workers 1 --replays 2", capsys)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from reinforce_lab.command.audits import audit_experiments
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from reinforce_with_baseline import Settings
 
 
-def main(algorithm: Algorithm) -> None:
-    run_command(algorithm, Options, run)
+def main(algorithm: Algorithm, flags: Sequence[str] | None) -> None:
+    run_command(algorithm, Options, run, flags)
 
 
 def run(algorithm: Algorithm, settings: Settings, options: Options) -> None:

@@ -107,7 +107,10 @@ def export_run(algorithm: Algorithm, run: Run, path: str | os.PathLike) -> None:
         expected = np.array([agent(each) for each in observations], float)
         try:
             any_number = {0: torch.export.Dim("observations")}
-            program = torch.export.export(module, (flat,), dynamic_shapes=(any_number,))
+            # An older torch is strict by default, and then cannot follow a distribution.
+            program = torch.export.export(
+                module, (flat,), dynamic_shapes=(any_number,), strict=False
+            )
         except Exception as error:
             raise BadInput(f"torch cannot export this policy: {describe(error)}") from error
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
+import shlex
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, get_origin
@@ -26,7 +28,7 @@ from reinforce_lab.errors import BadInput, RunFailed
 from reinforce_lab.measure.algorithm import Algorithm
 from reinforce_lab.notes import print_in_any_encoding, say
 from reinforce_lab.settings import check
-from reinforce_lab.start_up import end_of_command
+from reinforce_lab.start_up import running_a_command
 from reinforce_lab.store.files import expand_home
 
 if TYPE_CHECKING:
@@ -61,15 +63,16 @@ def run_command(
     algorithm: Algorithm,
     options_type: type[CommandOptions],
     command: Callable[[Algorithm, Settings, CommandOptions], None],
+    flags: Sequence[str] | None,
 ) -> None:
     print_in_any_encoding()
-    settings, options = read_flags(algorithm, options_type)
+    settings, options = read_flags(algorithm, options_type, words_of(flags))
     try:
         check(settings)
         check(options)
         # An environment may change the current folder, so fix the paths before any is made.
         options.output_dir = expand_home(options.output_dir).absolute()
-        with one_version():
+        with running_a_command(), one_version():
             options.methods = read_methods(options.methods, algorithm)
             command(algorithm, settings, options)
     except BadInput as error:
@@ -82,8 +85,6 @@ def run_command(
         stop(1, "")
     except (Exception, SystemExit):  # a bug, or a sys.exit() that would pass for success
         stop(1, traceback.format_exc().rstrip())
-    finally:
-        end_of_command()
 
 
 def stop(status: int, message: str) -> NoReturn:
@@ -91,8 +92,24 @@ def stop(status: int, message: str) -> NoReturn:
     raise SystemExit(status) from None
 
 
+def words_of(flags: Sequence[str] | None) -> list[str]:
+    """The flags that `main` was given, or else those of the command line."""
+    if flags is None:
+        return [] if command_line_is_the_kernels() else sys.argv[1:]
+    if isinstance(flags, str):
+        return shlex.split(flags)
+    return [str(word) for word in flags]
+
+
+def command_line_is_the_kernels() -> bool:
+    """In a notebook it holds the flags that started the kernel, unless `%run` has put others."""
+    shell = getattr(builtins, "get_ipython", lambda: None)()
+    words = sys.argv[1:]
+    return hasattr(shell, "kernel") and words == sys.orig_argv[-len(words) :]
+
+
 def read_flags(
-    algorithm: Algorithm, options_type: type[CommandOptions]
+    algorithm: Algorithm, options_type: type[CommandOptions], words: list[str]
 ) -> tuple[Settings, CommandOptions]:
     """Every field of the settings and of the options is a flag."""
     both = make_dataclass("Flags", [("run", algorithm.settings_type), ("command", options_type)])
@@ -103,9 +120,9 @@ def read_flags(
     flags: Any = tyro.cli(
         both,
         description=f"Methods: {' '.join(algorithm.method_names)}",
-        args=merge_list_flags(sys.argv[1:]),
+        args=merge_list_flags(words),
         config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff),
         registry=registry,
     )
-    flags.command.typed = flag_names(sys.argv[1:])
+    flags.command.typed = flag_names(words)
     return flags.run, flags.command

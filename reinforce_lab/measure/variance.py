@@ -18,7 +18,7 @@ def trainable(policy: nn.Module) -> list[nn.Parameter]:
 def gradient_of(loss: Tensor, weights: list[nn.Parameter]) -> np.ndarray:
     """As one vector. This leaves `.grad` alone, and keeps the graph for other losses."""
     parts = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
-    return np.concatenate([part.numpy() for part in parts], axis=None)
+    return np.concatenate([part.detach().numpy() for part in parts], axis=None)
 
 
 class GradientCopy:

@@ -1,11 +1,8 @@
 """What numba compiles: a small network for one state, and the draw of an action.
 
 A network is a table with one row for each layer (its kind, its number of outputs, and where its
-numbers start), and one array that holds the numbers of all the layers. It works in a scratch array
-of three rows, each as long as its widest layer.
-
-The code uses offsets where slices would read better. numba counts the references to every slice,
-and that takes longer than a small network does.
+numbers start), and one array that holds the numbers of all the layers. Nothing here allocates
+memory, so a network also has a scratch array, with three rows as long as its widest layer.
 """
 
 import math
@@ -24,200 +21,193 @@ REACH = 2.0  # how far an action's mean may go, in half-widths of its box
 LINEAR, AFFINE, INTO_BOX, LAYER_NORM, SOFTMAX, LOG_SOFTMAX = range(6)
 RELU, LEAKY_RELU, ELU, TANH, SIGMOID, SILU, GELU, EXP, LOG = range(6, 15)
 
-X, Y, NONZERO = range(3)  # the rows of the scratch array: a layer's inputs, outputs, and a list
-
 # Python's own floats would widen every sum to float64.
 ZERO = np.float32(0)
 HALF = np.float32(0.5)
 ONE = np.float32(1)
 TWO = np.float32(2)
 
-unsigned: Any = np.uint64  # an index that might be negative would rule out vector instructions
 
-
-def compiled(function: Callable) -> Any:
+def compiled(function: Callable, inline: str = "never") -> Any:
     # Reordered sums and unchecked divisions allow vector instructions. NaN still propagates.
     options: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    options["inline"] = inline
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable, so every process compiles for itself
         return njit(**options)(function)
 
 
-@compiled
-def narrow_linear(numbers: ndarray, start: int, scratch: ndarray, inputs: int, size: int) -> None:
-    """y = Wx + b. The biases come first, and then the weights, output by output."""
-    for row in range(size):
-        total = numbers[start + row]
-        weights = unsigned(start + size + row * inputs)
-        for column in range(unsigned(inputs)):
-            total += numbers[weights + column] * scratch[X, column]
-        scratch[Y, row] = total
+def inlined(function: Callable) -> Any:
+    """numba counts the references to each array that a call passes, which is slow in small ones."""
+    return compiled(function, inline="always")
 
 
-@compiled
-def wide_linear(numbers: ndarray, start: int, scratch: ndarray, inputs: int, size: int) -> None:
-    """The same, with the weights stored input by input, so that a zero input costs nothing."""
+@inlined
+def narrow_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray) -> None:
+    """y = Wx + b, with the weights stored output by output."""
+    for row in range(len(y)):
+        total = biases[row]
+        its_weights = weights[row * len(x) :]
+        for column in range(len(x)):
+            total += its_weights[column] * x[column]
+        y[row] = total
+
+
+@inlined
+def wide_linear(biases: ndarray, weights: ndarray, x: ndarray, y: ndarray, spare: ndarray) -> None:
+    """y = Wx + b, with the weights stored input by input, so that a zero input costs nothing."""
+    size = len(y)
+    nonzero = spare.view(np.uint32)
     count = 0
-    for column in range(inputs):
-        scratch[NONZERO, count] = column
-        count += int(scratch[X, column] != 0)  # an `if` would be mispredicted half of the time
-    for row in range(unsigned(size)):
-        scratch[Y, row] = numbers[unsigned(start) + row]
+    for column in range(len(x)):
+        nonzero[count] = column
+        count += int(x[column] != 0)  # an `if` would be mispredicted half of the time
+    for row in range(size):
+        y[row] = biases[row]
 
     # Taking four inputs at a time saves three of every four passes over y.
-    weights = start + size
     for first in range(0, count, 4):
-        a = int(scratch[NONZERO, first])
-        b = int(scratch[NONZERO, min(first + 1, count - 1)])
-        c = int(scratch[NONZERO, min(first + 2, count - 1)])
-        d = int(scratch[NONZERO, min(first + 3, count - 1)])
-        xa = scratch[X, a]
-        xb = scratch[X, b] if b > a else ZERO  # past the last input, the others count as zero
-        xc = scratch[X, c] if c > b else ZERO
-        xd = scratch[X, d] if d > c else ZERO
-        for row in range(unsigned(size)):
-            wa = numbers[unsigned(weights + a * size) + row]
-            wb = numbers[unsigned(weights + b * size) + row]
-            wc = numbers[unsigned(weights + c * size) + row]
-            wd = numbers[unsigned(weights + d * size) + row]
-            scratch[Y, row] += xa * wa + xb * wb + xc * wc + xd * wd
+        a = nonzero[first]
+        b = nonzero[min(first + 1, count - 1)]
+        c = nonzero[min(first + 2, count - 1)]
+        d = nonzero[min(first + 3, count - 1)]
+        xa = x[a]
+        xb = x[b] if b > a else ZERO  # past the last input, the others count as zero
+        xc = x[c] if c > b else ZERO
+        xd = x[d] if d > c else ZERO
+        wa = weights[a * size :]
+        wb = weights[b * size :]
+        wc = weights[c * size :]
+        wd = weights[d * size :]
+        for row in range(size):
+            y[row] += xa * wa[row] + xb * wb[row] + xc * wc[row] + xd * wd[row]
 
 
 @compiled
-def layer_norm(numbers: ndarray, start: int, scratch: ndarray, size: int) -> None:
-    total = 0.0
-    for i in range(size):
-        total += scratch[X, i]
-    mean = total / size
+def layer_norm(numbers: ndarray, x: ndarray) -> None:
+    size = len(x)
+    gains = numbers
+    biases = numbers[size:]
+    epsilon = numbers[2 * size]
+    mean = sum(x) / size
     squares = 0.0
-    for i in range(size):
-        squares += (scratch[X, i] - mean) ** 2
-    epsilon = numbers[start + 2 * size]
+    for value in x:
+        squares += (value - mean) ** 2
     inverse_sd = 1 / math.sqrt(squares / size + epsilon)
     for i in range(size):
-        gain = numbers[unsigned(start + i)]
-        bias = numbers[unsigned(start + size + i)]
-        scratch[X, i] = (scratch[X, i] - mean) * inverse_sd * gain + bias
+        x[i] = (x[i] - mean) * inverse_sd * gains[i] + biases[i]
 
 
 @compiled
-def into_box(numbers: ndarray, start: int, scratch: ndarray, size: int) -> None:
-    for i in range(size):
-        middle = numbers[start + i]
-        half_width = numbers[start + size + i]
-        is_bounded = numbers[start + 2 * size + i]
-        value = scratch[X, i]
-        squashed = REACH * math.tanh(value / REACH) if is_bounded else value
-        scratch[X, i] = middle + half_width * squashed
+def into_box(numbers: ndarray, x: ndarray) -> None:
+    size = len(x)
+    middle = numbers
+    half_width = numbers[size:]
+    bounded = numbers[2 * size :]
+    for i, value in enumerate(x):
+        squashed = REACH * math.tanh(value / REACH) if bounded[i] else value
+        x[i] = middle[i] + half_width[i] * squashed
 
 
-@compiled
-def activation(kind: int, slope: float, scratch: ndarray, size: int) -> None:
+@inlined
+def activation(kind: int, slope: float, x: ndarray) -> None:
     """Each kind has a loop of its own, which lets the simple ones use vector instructions."""
     if kind == RELU:
-        for i in range(size):
-            x = scratch[X, i]
-            scratch[X, i] = ZERO if x < 0 else x
+        for i in range(len(x)):
+            x[i] = ZERO if x[i] < 0 else x[i]
     elif kind == LEAKY_RELU:
-        for i in range(size):
-            x = scratch[X, i]
-            scratch[X, i] = max(x, ZERO) + slope * min(x, ZERO)
+        for i in range(len(x)):
+            x[i] = max(x[i], ZERO) + slope * min(x[i], ZERO)
     elif kind == ELU:
-        for i in range(size):
-            x = scratch[X, i]
-            scratch[X, i] = max(x, ZERO) + slope * (math.exp(min(x, ZERO)) - ONE)
+        for i in range(len(x)):
+            x[i] = max(x[i], ZERO) + slope * (math.exp(min(x[i], ZERO)) - ONE)
     elif kind == TANH:  # the library's exp is several times quicker than its tanh
-        for i in range(size):
-            x = scratch[X, i]
-            scratch[X, i] = ONE - TWO / (ONE + math.exp(TWO * x))
+        for i in range(len(x)):
+            x[i] = ONE - TWO / (ONE + math.exp(TWO * x[i]))
     elif kind == GELU:
-        for i in range(size):
-            x = scratch[X, i]
-            scratch[X, i] = HALF * x * (ONE + math.erf(math.sqrt(HALF) * x))
+        for i in range(len(x)):
+            x[i] = HALF * x[i] * (ONE + math.erf(math.sqrt(HALF) * x[i]))
     elif kind == SILU:
-        for i in range(size):
-            x = scratch[X, i]
-            scratch[X, i] = x / (ONE + math.exp(-x))
+        for i in range(len(x)):
+            x[i] = x[i] / (ONE + math.exp(-x[i]))
     elif kind == SIGMOID:
-        for i in range(size):
-            x = scratch[X, i]
-            scratch[X, i] = ONE / (ONE + math.exp(-x))
+        for i in range(len(x)):
+            x[i] = ONE / (ONE + math.exp(-x[i]))
     elif kind == EXP:
-        for i in range(size):
-            scratch[X, i] = math.exp(scratch[X, i])
+        for i in range(len(x)):
+            x[i] = math.exp(x[i])
     elif kind == LOG:
-        for i in range(size):
-            scratch[X, i] = math.log(scratch[X, i])
+        for i in range(len(x)):
+            x[i] = math.log(x[i])
 
 
 @compiled
-def log_softmax(scratch: ndarray, size: int) -> None:
-    largest = scratch[X, 0]
-    for i in range(size):
-        largest = max(largest, scratch[X, i])
+def log_softmax(x: ndarray) -> None:
+    largest = x.max()
     total = 0.0
-    for i in range(size):
-        scratch[X, i] -= largest
-        total += math.exp(scratch[X, i])
-    for i in range(size):
-        scratch[X, i] -= math.log(total)
+    for i in range(len(x)):
+        x[i] -= largest
+        total += math.exp(x[i])
+    for i in range(len(x)):
+        x[i] -= math.log(total)
 
 
-@compiled
+@inlined
 def network(
     table: ndarray, numbers: ndarray, scaling: ndarray, scratch: ndarray, state: ndarray
 ) -> int:
-    """Put the outputs at the start of `scratch[X]`, and return how many there are.
+    """Put the outputs at the start of `scratch[0]`, and return how many there are.
 
     The rows of `scaling` are the states' mean, 1 / sd and bound.
     """
     if len(state) != scaling.shape[1]:  # compiled code checks no bounds by itself
         raise ValueError("the state does not have the size of the observation space")
+    x = scratch[0, : len(state)]
     for i in range(len(state)):
         z_score = (state[i] - scaling[0, i]) * scaling[1, i]
         bound = scaling[2, i]
-        scratch[X, i] = min(max(z_score, -bound), bound)
+        x[i] = min(max(z_score, -bound), bound)
 
-    size = len(state)
     for layer in range(len(table)):
-        inputs = size
         kind = table[layer, 0]
-        size = table[layer, 1]
-        start = table[layer, 2]
-        if kind == LINEAR:
-            if size < NARROW:
-                narrow_linear(numbers, start, scratch, inputs, size)
+        outputs = table[layer, 1]
+        its_numbers = numbers[table[layer, 2] :]
+        if kind == LINEAR:  # its biases come first, and then its weights
+            y = scratch[1, :outputs]
+            if outputs < NARROW:
+                narrow_linear(its_numbers, its_numbers[outputs:], x, y)
             else:
-                wide_linear(numbers, start, scratch, inputs, size)
-            for i in range(size):
-                scratch[X, i] = scratch[Y, i]
+                wide_linear(its_numbers, its_numbers[outputs:], x, y, scratch[2])
+            x = scratch[0, :outputs]
+            for i in range(outputs):
+                x[i] = y[i]
         elif kind == AFFINE:  # its factors come first, and then its shifts
-            for i in range(size):
-                scratch[X, i] = scratch[X, i] * numbers[start + i] + numbers[start + size + i]
+            for i in range(outputs):
+                x[i] = x[i] * its_numbers[i] + its_numbers[outputs + i]
         elif kind == LAYER_NORM:
-            layer_norm(numbers, start, scratch, size)
+            layer_norm(its_numbers, x)
         elif kind == INTO_BOX:
-            into_box(numbers, start, scratch, size)
+            into_box(its_numbers, x)
         elif kind == LOG_SOFTMAX:
-            log_softmax(scratch, size)
+            log_softmax(x)
         elif kind == SOFTMAX:
-            log_softmax(scratch, size)
-            activation(EXP, ZERO, scratch, size)
+            log_softmax(x)
+            activation(EXP, ZERO, x)
         else:
-            activation(kind, numbers[start], scratch, size)
-    return size
+            activation(kind, its_numbers[0], x)
+    return len(x)
 
 
-@compiled
+@inlined
 def choose(logits: ndarray, uniform: float) -> int:
     """The action into whose share of [0, 1) the uniform draw falls."""
     largest = logits[0]
-    for action in range(len(logits)):
-        largest = max(largest, logits[action])
+    for logit in logits:
+        largest = max(largest, logit)
     total = 0.0
-    for action in range(len(logits)):
-        total += math.exp(logits[action] - largest)
+    for logit in logits:
+        total += math.exp(logit - largest)
     remaining = uniform * total
     for action in range(len(logits) - 1):
         remaining -= math.exp(logits[action] - largest)
@@ -236,7 +226,7 @@ def act(
     uniform: float,
 ) -> int:
     outputs = network(table, numbers, scaling, scratch, state)
-    logits = scratch[X, :outputs]
+    logits = scratch[0, :outputs]
     return choose(logits, uniform)
 
 
@@ -251,7 +241,7 @@ def act_continuously(
     draw: ndarray,
 ) -> None:
     outputs = network(table, numbers, scaling, scratch, state)
-    mean = scratch[X, :outputs]
+    mean = scratch[0, :outputs]
     shift_and_scale(mean, sd, draw)
 
 
@@ -274,7 +264,7 @@ def clip(action: ndarray, low: ndarray, high: ndarray) -> None:
 @compiled
 def fits(state: ndarray, size: int) -> bool:
     """Whether the state has this many numbers, and all of them are finite."""
-    total = 0.0
     for value in state:
-        total += value * 0  # zero times an infinity or NaN is NaN
-    return total == 0 and len(state) == size
+        if not math.isfinite(value):
+            return False
+    return len(state) == size

@@ -57,9 +57,10 @@ class ReturnRecorder(gym.Wrapper):
 
     def step(self, action: Any) -> tuple:
         result = self.env.step(action)
-        if not isinstance(result, SEQUENCES) or len(result) != 5:
-            raise wrong_step_result(result)
-        observation, reward, terminated, truncated, info = result
+        try:
+            observation, reward, terminated, truncated, info = result
+        except (TypeError, ValueError):
+            raise wrong_step_result(result) from None
         if type(reward) is not float or not math.isfinite(reward):
             reward = as_reward(reward)
         self.score += reward

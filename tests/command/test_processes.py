@@ -17,7 +17,7 @@ import pytest
 from reinforce_lab import load_run
 from reinforce_lab.command import workers
 
-from helpers import ROOT, SCRIPT, SMALL, csv_rows, run_files, tables
+from helpers import ROOT, SCRIPT, SMALL, csv_rows, run_files, summary, tables
 
 # While the file "stall" exists, runs hang once two are saved: the moment for a signal to land.
 STALLING_ENV = """
@@ -275,6 +275,22 @@ script.main()
         assert "Wrote" in "".join(output.get("text", "") for output in cell.outputs)
     means = {row["advantage_mean"] for row in csv_rows() if row["method"] != "gae"}
     assert means == {"7.0"}
+
+
+def test_in_a_notebook_the_script_can_be_pasted_and_main_can_be_called():
+    pasted = SCRIPT.read_text("utf-8").replace("= None  # per run; 500", "= 3  # per run; 500")
+    cells = [
+        f"import sys; sys.path.insert(0, {str(ROOT)!r})",
+        pasted,
+        "main(['--episodes', 2, '--num-seeds', '1', '--methods', 'gae', '--output-dir', 'list'])",
+        "import render_cartpole_baseline as render; render.main('--episodes 2 --replays 1')",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(each) for each in cells])
+    nbclient.execute(notebook)
+    for folder, expected in ("output", (3, 10)), ("list", (2, 1)):
+        config = summary(folder)["config"]
+        assert (config["episodes"], config["num_seeds"]) == expected
+    assert Path("output/cartpole_comparison.gif").exists()
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "cp1251"])

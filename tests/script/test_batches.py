@@ -40,7 +40,8 @@ def test_reports_say_what_the_runs_did(experiment):
     assert load_results("output").summary == summary()["methods"]
     assert "Reusing 4 of 4" in experiment(f"{flags} --resume").stderr
     printed = experiment(f"{flags} --audit 60").stdout
-    assert "after 70 episodes, frozen; 63 fresh episodes in batches of 7" in printed
+    assert "after 70 episodes, frozen at a return of" in printed
+    assert "63 fresh episodes in batches of 7" in printed
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "toy_envs:GlobalStart-v0"])
