@@ -142,8 +142,8 @@ def test_a_stored_run_opens_whole_and_replays(render):
 
 @pytest.mark.parametrize(
     "folder",
-    [STORED / "output", ROOT / "tests/format_2", ROOT / "tests/format_3", ROOT / "tests/format_4"],
-    ids=["1", "2", "3", "4"],
+    [STORED / "output", *(ROOT / f"tests/format_{number}" for number in range(2, 6))],
+    ids=list("12345"),
 )
 def test_a_stored_folder_opens_whole(folder, experiment):
     results = load_results(folder)
@@ -186,6 +186,12 @@ def test_the_probes_that_are_derived_are_those_that_format_4_stored():
     stored = [{key: probe[key] for key in probe if key != "steps"} for probe in run.probes]
     run.stored_probes = []
     assert run.probes == stored != []
+
+
+def test_a_file_of_format_5_still_does_what_it_did_when_it_was_saved():
+    (run,) = load_results(ROOT / "tests/format_5").runs["weighted"]
+    assert run.behaviour
+    assert len(evaluate(run, episodes=2)) == 2  # which refuses a network that acts otherwise
 
 
 def test_a_gaussian_policy_of_format_3_fits_todays_networks():
