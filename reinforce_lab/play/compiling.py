@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.distributions import Categorical, Normal
+from torch.distributions import AffineTransform, Categorical, Normal, TanhTransform, Transform
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from reinforce_lab.play import kernel, scaling
-from reinforce_lab.play.distributions import has_logits, standard_form
+from reinforce_lab.play.distributions import base_and_transforms, has_logits, standard_form
 
 CACHE_LINE = 16  # numbers of float32
 STANDARDIZE = -1  # a kind of layer that only comes first, where the kernel runs it in float64
@@ -180,6 +180,11 @@ class Tracer(TorchFunctionMode):
                 found.append(value)
         return found
 
+    def is_the_same_in_every_state(self, transform: Transform) -> bool:
+        if type(transform) is AffineTransform:
+            return not self.followed_among([transform.loc, transform.scale])
+        return type(transform) is TanhTransform
+
     def __torch_function__(
         self, function: Callable, types: object, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
@@ -218,7 +223,9 @@ class CompiledPolicy:
     def __init__(self, policy: nn.Module, state_size: int) -> None:
         states = torch.zeros(1, state_size, dtype=torch.float32)
         with torch.no_grad(), Tracer(states) as tracer:
-            parts = standard_form(policy(states))
+            base, self.transforms = base_and_transforms(policy(states))
+            parts = standard_form(base)
+        require(all(map(tracer.is_the_same_in_every_state, self.transforms)))
 
         self.sd = None  # of a Gaussian
         if isinstance(parts, Normal) and id(parts.scale) not in tracer.chains:

@@ -8,6 +8,7 @@ from torch.distributions import (
     Distribution,
     Independent,
     Normal,
+    Transform,
     TransformedDistribution,
 )
 
@@ -27,6 +28,19 @@ def standard_form(pi: Distribution) -> Categorical | Normal | None:
     if type(inner) is Categorical or type(inner) is Normal:
         return inner
     return None
+
+
+def base_and_transforms(pi: Distribution) -> tuple[Distribution, list[Transform]]:
+    """A transformed distribution draws from its base, and then applies each transform in turn."""
+    if type(pi) is TransformedDistribution and "sample" not in vars(pi):
+        return pi.base_dist, pi.transforms
+    return pi, []
+
+
+def transformed(actions: Tensor, transforms: list[Transform]) -> Tensor:
+    for transform in transforms:
+        actions = transform(actions)
+    return actions
 
 
 def has_logits(pi: Categorical) -> bool:
@@ -50,10 +64,7 @@ def greedy_actions(pi: Distribution) -> Tensor:
     if type(pi).mode is not Distribution.mode:
         return pi.mode
     if isinstance(pi, TransformedDistribution):
-        actions = greedy_actions(pi.base_dist)
-        for transform in pi.transforms:
-            actions = transform(actions)
-        return actions
+        return transformed(greedy_actions(pi.base_dist), pi.transforms)
     raise NoGreedyAction(f"the policy has no greedy action, as a {type(pi).__name__} has no mode")
 
 

@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 from torch import Tensor
-from torch.distributions import Categorical, Normal
+from torch.distributions import Categorical, Normal, Transform
 
 from reinforce_lab.notes import say_once
 from reinforce_lab.play import kernel
 from reinforce_lab.play.actor import actor_of
 from reinforce_lab.play.compiling import CompiledPolicy, NotCompilable, require
 from reinforce_lab.play.distributions import (
+    base_and_transforms,
     greedy_actions,
     logits_of,
     require_greedy_action,
     standard_form,
+    transformed,
 )
 from reinforce_lab.play.episodes import FlatEnv
 from reinforce_lab.play.randomness import global_states, in_bulk, isolated
@@ -36,6 +38,14 @@ NOT_COMPILED = (
 def new_tensors(choice: int) -> Iterator[Tensor]:
     """torch makes small tensors far faster by the dozen than one by one."""
     return in_bulk(lambda: torch.full([128], choice).unbind())
+
+
+def one_transformed(action: Tensor, transforms: list[Transform]) -> Tensor:
+    """The transforms were made for a batch of one."""
+    if not transforms:
+        return action
+    with torch.no_grad():
+        return transformed(action[None], transforms)[0]
 
 
 class Sampler:
@@ -89,7 +99,9 @@ class Sampler:
         """Choose how to draw. The two usual cases take a single call of the kernel."""
         self.network = network
         arrays = (network.table, network.numbers, network.scaling, network.scratch)
-        if not self.greedy and network.sd is not None:
+        if network.transforms:
+            self.draw = self._draw_and_transform
+        elif not self.greedy and network.sd is not None:
             self.action_size = len(network.sd)
             self.act = partial(kernel.act_continuously, *arrays, network.sd)
             self.draw = self._draw_continuous
@@ -122,14 +134,21 @@ class Sampler:
             return self._draw_from_softmax(outputs)
         return self._draw_from_gaussian(outputs, self.network.sd)
 
+    def _draw_and_transform(self, state: np.ndarray) -> Tensor:
+        assert self.network is not None
+        return one_transformed(self._draw_from_outputs(state), self.network.transforms)
+
     def _draw_in_torch(self, state: np.ndarray) -> Tensor:
         with torch.inference_mode():
             pi = self.policy(self.precision.as_tensor(state[None]))
-        parts = standard_form(pi)
+        base, transforms = base_and_transforms(pi)
+        parts = standard_form(base)
         if isinstance(parts, Normal):
-            return self._draw_from_gaussian(parts.loc.numpy()[0], parts.scale.numpy()[0])
+            action = self._draw_from_gaussian(parts.loc.numpy()[0], parts.scale.numpy()[0])
+            return one_transformed(action, transforms)
         if isinstance(parts, Categorical):
-            return self._draw_from_softmax(logits_of(parts).numpy()[0])
+            action = self._draw_from_softmax(logits_of(parts).numpy()[0])
+            return one_transformed(action, transforms)
         actions = greedy_actions(pi) if self.greedy else pi.sample()
         return actions[0].clone()
 

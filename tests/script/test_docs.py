@@ -58,7 +58,7 @@ def test_a_recipe_changes_the_run_and_works_in_both_commands(script, experiment,
     env = "Pendulum-v1" if is_squashed else "CartPole-v1"
     before, after = before_and_after(script, heading, method, env=env, max_episode_steps=30)
     assert not before.policy["net.0.weight"].equal(after.policy["net.0.weight"])
-    assert (bool(after.note), after.rescales) == (is_squashed, method == "normalized")
+    assert (bool(after.note), after.rescales) == (False, method == "normalized")
     flags = f"--env {env} --max-episode-steps 30 --eval-episodes 2"
     assert experiment(f"{flags} --methods vanilla {method}").returncode == 0
     assert render("--policy", str(next(Path("output/runs").glob(f"{method}*")))).returncode == 0

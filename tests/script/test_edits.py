@@ -17,7 +17,7 @@ from reinforce_lab.errors import BadInput
 from reinforce_lab.play.distributions import greedy_actions
 from reinforce_lab.play.sampler import NOT_COMPILED
 
-from helpers import SMALL, run_files, small_settings, summary, toy
+from helpers import SMALL, Player, run_files, small_settings, summary, toy
 
 
 def edit_forward(script, forward, **layers):
@@ -186,6 +186,27 @@ def test_greedy_play_agent_and_export_go_through_the_transforms(script, experime
     script.export(run, "policy.pt2")
     assert script.agent(run)(state[0].numpy()).item() == approx(expected, abs=1e-5)
     assert torch.export.load("policy.pt2").module()(state).item() == approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("rollout", ["auto", "torch"])
+@pytest.mark.parametrize("shift_follows_the_state", [False, True])
+def test_squashed_draws_follow_the_closed_form(script, rollout, shift_follows_the_state):
+    def gaussian(policy, outputs):
+        bell = Independent(Normal(outputs + 0.5, torch.tensor(0.7)), 1)
+        shift = 100 * outputs if shift_follows_the_state else 1.0
+        transforms = [distributions.TanhTransform(), distributions.AffineTransform(shift, 2.0)]
+        return distributions.TransformedDistribution(bell, transforms)
+
+    script.gaussian = gaussian
+    player = Player(small_settings(env="Pendulum-v1", rollout=rollout), opinionated=True)
+    state = np.array([0.6, 0.8, 3], np.float32)
+    output = player.policy.net(player.policy.standardize(state)).item()
+    shift = 100 * output if shift_follows_the_state else 1
+    draws = np.array([player.actor(state).sample().item() for _ in range(1000)])
+    unsquashed = np.arctanh((draws - shift) / 2)
+    assert stats.kstest(unsquashed, stats.norm(output + 0.5, 0.7).cdf).pvalue > 1e-3
+    is_compiled = player.sampler.network is not None
+    assert is_compiled == (rollout == "auto" and not shift_follows_the_state)
 
 
 @pytest.mark.parametrize(("a", "b"), [(2, 5), (0.5, 3), (4, 1), (0.7, 0.4), (0.4, 0.7)])
