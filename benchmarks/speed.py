@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from statistics import median
 from typing import Literal, NamedTuple
@@ -186,7 +187,7 @@ def features() -> None:
     ]
     row("µs per audited episode: 2,000 episodes; 20,000", *times)
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):  # `export` prints
         runs = [
             script.train(Settings(episodes=2, hidden=x), "vanilla", 0) for x in (128, 128, 1280)
         ]

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 from torch.distributions import Distribution
 
@@ -26,10 +26,10 @@ def actor_of(sampler: Sampler) -> Callable:
     class Actor:
         """It has no attributes of its own, which could hide the policy's."""
 
-        def __call__(self, state: np.ndarray | Tensor, *more: Any, **named: Any) -> Any:
+        def __call__(self, state: ndarray | Tensor, *more: Any, **named: Any) -> Any:
             if more or named:
                 return sampler.real_policy()(state, *more, **named)
-            its_own_copy = state.copy() if type(state) is np.ndarray else as_array(state)
+            its_own_copy = state.copy() if type(state) is ndarray else as_array(state)
             return Choice(sampler, its_own_copy)
 
         def __getattribute__(self, name: str) -> Any:
@@ -49,7 +49,7 @@ class Choice:
 
     __slots__ = ("sampler", "state")
 
-    def __init__(self, sampler: Sampler, state: np.ndarray) -> None:
+    def __init__(self, sampler: Sampler, state: ndarray) -> None:
         self.sampler = sampler
         self.state = state
 

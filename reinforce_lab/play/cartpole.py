@@ -107,7 +107,7 @@ class QuickCartPole(CartPoleEnv):
         if abs(position) > self.x_threshold or pole_fell(self, angle):
             return super().step(action)
         self._state = (position, velocity, angle, spin)
-        return np.array(self._state, FLOAT32), 1.0, False, False, {}
+        return np.fromiter(self._state, FLOAT32, 4), 1.0, False, False, {}
 
     def _first_step(self, action: int) -> tuple:
         self.checked = True

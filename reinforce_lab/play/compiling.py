@@ -249,13 +249,10 @@ class CompiledPolicy:
         require(all(layer.kind not in (STANDARDIZE, NORMALIZER) for layer in layers))
         require(layers[0].kind != kernel.AFFINE)  # in float32, it could blur a large reading
         self.table, self.numbers = pack(layers)
-        widest = max(state_size, *(layer.outputs for layer in layers))
-        self.scratch = np.empty((3, widest), np.float32)
 
     def __call__(self, state: np.ndarray) -> np.ndarray:
-        scratch = np.empty_like(self.scratch)  # a fresh one, as the result lives on in it
-        outputs = kernel.network(self.table, self.numbers, self.scaling, scratch, state)
-        return scratch[0, :outputs].reshape(self.shape)
+        outputs = kernel.network(self.table, self.numbers, self.scaling, state)
+        return outputs.reshape(self.shape)
 
 
 def pack(layers: list[Layer]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,7 @@
 """What numba compiles: a small network for one state, and the draw of an action.
 
 A network is a table with one row for each layer (its kind, its number of outputs, and where its
-numbers start), and one array that holds the numbers of all the layers. Nothing here allocates
-memory, so a network also has a scratch array, with three rows as long as its widest layer.
+numbers start), and one array that holds the numbers of all the layers.
 """
 
 import math
@@ -154,15 +153,15 @@ def log_softmax(x: ndarray) -> None:
 
 
 @inlined
-def network(
-    table: ndarray, numbers: ndarray, scaling: ndarray, scratch: ndarray, state: ndarray
-) -> int:
-    """Put the outputs at the start of `scratch[0]`, and return how many there are.
-
-    The rows of `scaling` are the states' mean, 1 / sd and bound.
-    """
+def network(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray) -> ndarray:
+    """The outputs for one state. The rows of `scaling` are the states' mean, 1 / sd and bound."""
     if len(state) != scaling.shape[1]:  # compiled code checks no bounds by itself
         raise ValueError("the state does not have the size of the observation space")
+    widest = len(state)
+    for layer in range(len(table)):
+        widest = max(widest, table[layer, 1])
+    scratch = np.empty((3, widest), np.float32)  # one allocation serves all the layers
+
     x = scratch[0, : len(state)]
     for i in range(len(state)):
         z_score = (state[i] - scaling[0, i]) * scaling[1, i]
@@ -196,7 +195,7 @@ def network(
             activation(EXP, ZERO, x)
         else:
             activation(kind, its_numbers[0], x)
-    return len(x)
+    return x
 
 
 @inlined
@@ -217,31 +216,16 @@ def choose(logits: ndarray, uniform: float) -> int:
 
 
 @compiled
-def act(
-    table: ndarray,
-    numbers: ndarray,
-    scaling: ndarray,
-    scratch: ndarray,
-    state: ndarray,
-    uniform: float,
-) -> int:
-    outputs = network(table, numbers, scaling, scratch, state)
-    logits = scratch[0, :outputs]
+def act(table: ndarray, numbers: ndarray, scaling: ndarray, state: ndarray, uniform: float) -> int:
+    logits = network(table, numbers, scaling, state)
     return choose(logits, uniform)
 
 
 @compiled
 def act_continuously(
-    table: ndarray,
-    numbers: ndarray,
-    scaling: ndarray,
-    scratch: ndarray,
-    sd: ndarray,
-    state: ndarray,
-    draw: ndarray,
+    table: ndarray, numbers: ndarray, scaling: ndarray, sd: ndarray, state: ndarray, draw: ndarray
 ) -> None:
-    outputs = network(table, numbers, scaling, scratch, state)
-    mean = scratch[0, :outputs]
+    mean = network(table, numbers, scaling, state)
     shift_and_scale(mean, sd, draw)
 
 

@@ -98,7 +98,7 @@ class Sampler:
     def _use(self, network: CompiledPolicy) -> None:
         """Choose how to draw. The two usual cases take a single call of the kernel."""
         self.network = network
-        arrays = (network.table, network.numbers, network.scaling, network.scratch)
+        arrays = (network.table, network.numbers, network.scaling)
         if network.transforms:
             self.draw = self._draw_and_transform
         elif not self.greedy and network.sd is not None:
