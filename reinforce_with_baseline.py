@@ -300,7 +300,8 @@ class GradientVariance:
         """Before the update: the gradient of this batch with b = 0."""
         with torch.random.fork_rng(devices=[]):  # measuring must use up no random numbers
             loss = batch_loss(self.policy, self.no_baseline, batch, self.settings).loss
-        self.without.add(lab.gradient_of(loss, lab.trainable(self.policy)))
+        gradient = lab.gradient_of(loss, lab.trainable(self.policy))
+        self.without.add(gradient)
 
     def add_own(self) -> None:
         """After the update: the gradient that it followed."""
@@ -329,7 +330,8 @@ def train(
         while episodes_left > 0 and steps_left > 0:
             actor = sampler.actor()  # a compiled copy of the policy, which plays much faster
             batch = play_batch(env, actor, settings, episodes_left)
-            if baseline.needs_batch and episodes_left - len(batch) == 1:
+            one_episode_remains = len(batch) == episodes_left - 1
+            if baseline.needs_batch and one_episode_remains:
                 batch.append(play_episode(env, actor))  # alone, it could not be compared
             recorder.check_policy(batch)  # on the first batches: is this the policy that played?
             episodes_left -= len(batch)
